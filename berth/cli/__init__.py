@@ -1,0 +1,32 @@
+"""The `berth` command.
+
+Each command lives in its own module and imports the heavy packages inside its function, so that
+`--help` answers at once.
+"""
+
+import sys
+
+import typer
+
+from scheduler.errors import BerthError
+from scheduler.text import printable
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def berth() -> None:
+    """A Kubernetes scheduler in Python, with a webhook that warns before a manifest hurts."""
+
+
+def main() -> None:
+    try:
+        app()
+    except BerthError as error:
+        print(f"berth: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

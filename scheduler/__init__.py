@@ -1,0 +1,1 @@
+"""The scheduler: everything between the API server and a decision."""

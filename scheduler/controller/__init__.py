@@ -1,0 +1,1 @@
+"""Low-rate upkeep with kopf: certificates and PodGroup status."""

@@ -1,0 +1,1 @@
+"""Decisions as values. No I/O, no clock, no global randomness."""

@@ -1,0 +1,1 @@
+"""Typed slices of API objects."""

@@ -1,0 +1,1 @@
+"""The plugin contract, and one module for each built-in plugin."""

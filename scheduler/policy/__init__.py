@@ -1,0 +1,1 @@
+"""From --config and --plugin to the profiles that the engine runs."""

@@ -1,0 +1,1 @@
+"""Keeps a cluster state equal to the API server's."""
