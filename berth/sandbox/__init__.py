@@ -1,1 +1,1 @@
-"""A real control plane on this machine, with simulated nodes."""
+"""A real Kubernetes control plane on loopback, with simulated nodes and no containers."""

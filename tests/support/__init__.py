@@ -1,0 +1,66 @@
+"""Helpers for tests. The fixtures that use them are in tests/conftest.py."""
+
+import subprocess
+import time
+import urllib.request
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from berth.sandbox.processes import BERTH, free_port
+from berth.sandbox.programs import install, kubernetes_program
+
+__all__ = ["eventually", "free_port", "install", "kubectl", "metric", "run_berth", "stays"]
+
+
+def eventually(check, timeout=60, interval=0.1):
+    """Poll until `check` returns something true, and return that.
+
+    A failed assertion or a refused connection inside `check` counts as "not yet".
+    """
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            result = check()
+            assert result, f"still {result!r} after {timeout} s"
+            return result
+        except (AssertionError, OSError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(interval)
+
+
+def stays(check, seconds=1.0):
+    """Assert that `check` keeps returning something true."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert check()
+        time.sleep(0.1)
+
+
+def _run(command, check, **options):
+    options.setdefault("timeout", 300)
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def run_berth(*args, check=False, **options):
+    """Run `berth ARGS` to its end. Options are those of `subprocess.run`."""
+    return _run([*BERTH, *args], check, **options)
+
+
+def kubectl(kubeconfig, *args, check=True, **options):
+    flags = [f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig.parent / 'kubectl-cache'}"]
+    return _run([kubernetes_program("kubectl"), *flags, *args], check, **options)
+
+
+def metric(port, name, /, **labels):
+    """The sum of the samples with this name and these labels, from a loopback /metrics."""
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=30) as response:
+        families = text_string_to_metric_families(response.read().decode())
+    return sum(
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    )
