@@ -23,6 +23,9 @@ from scheduler.kube.resources import LEASES
 
 log = logging.getLogger(__name__)
 
+SCHEDULER_NAMES = "berth.dev/scheduler-names"
+POLICY_HASH = "berth.dev/policy-hash"
+
 # A read is cheap, and this wait is most of a takeover after a clean shutdown.
 _STANDBY_POLL_SECONDS = 0.5
 

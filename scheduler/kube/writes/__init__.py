@@ -1,0 +1,1 @@
+"""What a leader writes: binds first, then evictions, then conditions, and events last."""
