@@ -1,1 +1,1 @@
-"""The validating admission webhook and its checks."""
+"""Says what a manifest will really do: at admission, or before it with `berth lint`."""

@@ -8,6 +8,7 @@ import sys
 
 import typer
 
+from berth.cli import webhook
 from scheduler.errors import BerthError
 from scheduler.text import printable
 
@@ -22,6 +23,9 @@ app = typer.Typer(
 @app.callback()
 def berth() -> None:
     """A Kubernetes scheduler in Python, with a webhook that warns before a manifest hurts."""
+
+
+app.command()(webhook.webhook)
 
 
 def main() -> None:

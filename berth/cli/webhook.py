@@ -1,0 +1,45 @@
+"""`berth webhook`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from berth.cli.options import Context, Kubeconfig
+
+
+def webhook(
+    tls_cert: Annotated[
+        Path, Option(metavar="FILE", help="PEM certificate. Loaded again when it changes.")
+    ],
+    tls_key: Annotated[Path, Option(metavar="FILE", help="Its private key.")],
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to serve POST /validate.")
+    ] = "127.0.0.1:8443",
+    metrics_listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to serve /metrics, /livez and /readyz.")
+    ] = "127.0.0.1:10252",
+    drain_seconds: Annotated[
+        int, Option(min=0, metavar="N", help="Keep answering this long after SIGTERM.")
+    ] = 0,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Serve the admission webhook, which warns about spec.nodeName and what it will cause."""
+    import logging
+
+    import uvloop
+
+    from scheduler.service.health import parse_address
+    from webhook.server import serve
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    uvloop.run(
+        serve(
+            listen=parse_address(listen, "--listen"),
+            metrics_listen=parse_address(metrics_listen, "--metrics-listen"),
+            certificate_file=tls_cert,
+            key_file=tls_key,
+            drain_seconds=drain_seconds,
+        )
+    )

@@ -1,0 +1,120 @@
+"""`berth webhook` with no cluster: HTTP, TLS, and the checks that need no state."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from berth.sandbox.processes import Processes
+from tests.support import eventually, run_berth
+from tests.support.builders import deployment
+from tests.webhook.support import Webhook, review
+
+PINNED = deployment("web", node="n1")
+MIB = 2**20
+
+
+@pytest.fixture(scope="module")
+def webhook():
+    with Processes() as processes, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(processes.directory / "none"))
+        patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        yield Webhook(processes)
+
+
+def test_a_pinned_template_is_admitted_with_a_warning(webhook):
+    before = webhook.metric("findings_total", check="node-name")
+    assert webhook.post(json=review(PINNED)).json() == {
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "response": {
+            "uid": "1234",
+            "allowed": True,
+            "warnings": [
+                "Deployment web: spec.template.spec.nodeName bypasses the scheduler; "
+                "use nodeSelector or node affinity [node-name]"
+            ],
+        },
+    }
+    assert webhook.metric("findings_total", check="node-name") == before + 1
+    assert webhook.metric("state_synced") == 0
+    assert webhook.health("livez") == 200
+
+
+def test_a_name_cannot_break_the_line(webhook):
+    (warning,) = webhook.judge(deployment("a\n\x1b[2J" + "b" * 5000, node="n1"))["warnings"]
+    assert warning.isprintable()
+    assert len(warning) < 400
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"{",
+        b"[]",
+        b"\xff\xfe",
+        b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}',
+        b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{}}',
+        b'{"apiVersion":"v1","kind":"Pod","request":{"uid":"1"}}',
+        b'{"request":{"uid":"1","object":{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}}}",
+    ],
+    ids=range(8),
+)
+def test_a_malformed_review_gets_400(webhook, body):
+    response = webhook.post(body=body)
+    assert response.status == 400
+    assert response.data.startswith(b"not an AdmissionReview v1: ")
+
+
+@pytest.mark.parametrize("spec", [[], {"replicas": "3"}, {"template": {"spec": {"nodeName": 7}}}])
+def test_a_malformed_object_gets_400(webhook, spec):
+    response = webhook.post(json=review(PINNED | {"spec": spec}))
+    assert response.status == 400
+    assert b"$.spec" in response.data
+
+
+def test_the_size_limit_is_7_mib(webhook):
+    body = json.dumps(review(PINNED)).encode()
+    assert webhook.post(body=body.ljust(7 * MIB)).status == 200
+    assert webhook.post(body=body.ljust(7 * MIB + 1)).status == 413
+    assert webhook.post(body=iter([b" " * MIB] * 8), chunked=True).status == 413
+    assert webhook.metric("reviews_total", result="too_large") == 2
+
+
+def test_a_new_certificate_is_served_and_a_half_written_pair_is_not(processes):
+    webhook = Webhook(processes)
+    old, new = webhook.issued, webhook.successor
+    expiry = "certificate_expiry_timestamp_seconds"
+    assert webhook.metric(expiry) == pytest.approx(time.time() + 86400, abs=600)
+
+    webhook.certificate_file.write_bytes(new.certificate)
+    eventually(lambda: webhook.metric("certificate_reloads_total", result="failed"))
+    assert webhook.post(old.authority, json=review(PINNED)).status == 200
+
+    webhook.key_file.write_bytes(new.key)
+    eventually(lambda: webhook.metric("certificate_reloads_total", result="loaded"))
+    assert webhook.post(new.authority, json=review(PINNED)).status == 200
+    assert webhook.metric(expiry) == pytest.approx(time.time() + 2 * 86400, abs=600)
+
+
+def test_it_keeps_answering_while_it_drains(processes):
+    webhook = Webhook(processes, "--drain-seconds=8")
+    webhook.process.send_signal(signal.SIGTERM)
+    eventually(lambda: webhook.health("readyz") == 503)
+    assert webhook.judge(PINNED)["warnings"]
+    assert webhook.process.wait(60) == 0
+
+
+def test_a_bad_start_gives_one_line(webhook, tmp_path):
+    files = [f"--tls-cert={webhook.certificate_file}", f"--tls-key={webhook.key_file}"]
+    for flags, cause in [
+        ([f"--tls-key={tmp_path}/absent"], "No such file"),
+        ([f"--tls-key={webhook.certificate_file}"], "unencrypted key"),
+        ([f"--listen=127.0.0.1:{webhook.port}"], "cannot listen"),
+        (["--listen=8443"], "HOST:PORT"),
+    ]:
+        done = run_berth("webhook", *files, *flags)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+        assert cause in done.stderr

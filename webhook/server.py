@@ -1,0 +1,94 @@
+"""Runs the webhook: TLS, the watches and the health port around one event loop."""
+
+import asyncio
+import logging
+import signal
+import socket
+import time
+from pathlib import Path
+
+import uvicorn
+
+from scheduler.errors import BerthError
+from scheduler.service.health import serve_health
+from webhook.admission import Admission
+from webhook.app import create_app
+from webhook.checks import CHECKS
+from webhook.metrics import Metrics
+from webhook.tls import Certificate
+
+log = logging.getLogger(__name__)
+
+# Longer than the 90 s for which the API server keeps an idle connection, so that it never sends
+# a review down one that we are closing.
+KEEP_ALIVE_SECONDS = 120
+STUCK_SECONDS = 30
+
+Address = tuple[str, int]
+
+
+async def serve(
+    *,
+    listen: Address,
+    metrics_listen: Address,
+    certificate_file: Path,
+    key_file: Path,
+    drain_seconds: int,
+) -> None:
+    metrics = Metrics(CHECKS)
+    certificate = Certificate(certificate_file, key_file, metrics)
+    server = uvicorn.Server(
+        uvicorn.Config(
+            create_app(Admission(metrics), metrics),
+            ssl_context_factory=lambda *_: certificate.listening,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level=logging.ERROR,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=drain_seconds,
+            timeout_graceful_shutdown=5,
+        )
+    )
+    last_beat = time.monotonic()
+
+    async def beat() -> None:
+        nonlocal last_beat
+        while True:
+            last_beat = time.monotonic()
+            await asyncio.sleep(1)
+
+    def live() -> str | None:
+        return "the event loop is stuck" if time.monotonic() - last_beat > STUCK_SECONDS else None
+
+    def ready() -> str | None:
+        # Readiness does not wait for state: some answer is better than none.
+        return None if server.started and not server.should_exit else "not serving"
+
+    # uvicorn stops on these, then raises them again for whatever handled them before.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+
+    with (
+        _listen(listen) as listener,
+        serve_health(metrics_listen, metrics.registry, live=live, ready=ready),
+    ):
+        log.info("serving https://%s:%d/validate", *listener.getsockname()[:2])
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in (beat(), certificate.follow())]
+            await server.serve([listener])
+            for task in tasks:
+                task.cancel()
+
+
+def _listen(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    try:
+        return socket.create_server(address, family=family)
+    except (OSError, TypeError) as error:
+        raise BerthError(f"cannot listen on {address[0]}:{address[1]}: {error}") from error
