@@ -14,9 +14,9 @@ spec:
       containers:
         - name: berth
           image: berth
-          args: [controller]
+          args: [controller, "--health-listen=:10253"]
           ports:
-            - {name: http, containerPort: 8081}
+            - {name: http, containerPort: 10253}
           readinessProbe:
             httpGet: {path: /livez, port: http}
             timeoutSeconds: 3

@@ -20,7 +20,7 @@ spec:
       containers:
         - name: berth
           image: berth
-          args: [run]
+          args: [run, "--metrics-listen=:10251"]
           ports:
             - {name: http, containerPort: 10251}
           readinessProbe:

@@ -47,7 +47,7 @@ rules:
   # Claims that wait for their first consumer.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [get, patch]
+    verbs: [update, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

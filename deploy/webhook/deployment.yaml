@@ -20,18 +20,21 @@ spec:
       containers:
         - name: berth
           image: berth
-          args: [webhook, --cert-dir=/etc/berth/tls]
+          args:
+            - webhook
+            - --listen=:8443
+            - --metrics-listen=:10252
+            - --tls-cert=/etc/berth/tls/tls.crt
+            - --tls-key=/etc/berth/tls/tls.key
+            # Calls keep coming until the Service has heard that this pod is leaving.
+            - --drain-seconds=5
           ports:
             - {name: https, containerPort: 8443}
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: 10252}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 3
-          lifecycle:
-            # Calls keep coming until the Service has heard that this pod is leaving.
-            preStop:
-              sleep: {seconds: 5}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
           volumeMounts:

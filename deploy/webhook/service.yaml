@@ -8,7 +8,7 @@ spec:
   selector: {app.kubernetes.io/name: berth, app.kubernetes.io/component: webhook}
   ports:
     - {name: https, port: 443, targetPort: https}
-    - {name: http, port: 8080, targetPort: http}
+    - {name: http, port: 10252, targetPort: http}
 ---
 # Shipped empty for `berth controller` to fill, so that it needs no right to create Secrets.
 apiVersion: v1
