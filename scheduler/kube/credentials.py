@@ -79,7 +79,10 @@ class Credentials:
     def _load_kubeconfig(self, files: list[Path], settings: Any) -> str:
         from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-        merged = KubeConfigMerger(os.pathsep.join(map(str, files)))
+        try:
+            merged = KubeConfigMerger(os.pathsep.join(map(str, files)))
+        except (TypeError, AttributeError, KeyError) as error:
+            raise ValueError("it is not a kubeconfig") from error
         # The library takes the last file's current context, and kubectl the first's. Keeping
         # the name also stops a later `kubectl config use-context` from switching clusters.
         current = (file.get("current-context") for file in merged.config_files.values())
