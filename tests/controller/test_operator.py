@@ -1,0 +1,148 @@
+"""`berth controller` against a real API server, with the rights that deploy/ gives it."""
+
+import socket
+import urllib.request
+
+import pytest
+
+from berth.sandbox.processes import Processes
+from scheduler.controller.group_status import GROUP_LABEL
+from tests.support import builders, eventually, free_port, run_berth, stays
+from tests.support.cluster import start_berth
+from tests.support.manifests import DEPLOY, NAMESPACE, apply_without_pods, as_account
+
+REGISTRATION = ("ValidatingWebhookConfiguration", "berth")
+SECRET = ("Secret", "berth-webhook-tls")
+
+
+def start_controller(processes, cluster):
+    port = free_port()
+    process = start_berth(
+        processes,
+        "controller",
+        as_account(cluster, "controller"),
+        f"--health-listen=127.0.0.1:{port}",
+    )
+    eventually(lambda: process.check() or urllib.request.urlopen(f"http://127.0.0.1:{port}/livez"))
+    return process
+
+
+@pytest.fixture(scope="module")
+def controller(bare_cluster):
+    apply_without_pods(bare_cluster)
+    with Processes() as processes:
+        process = start_controller(processes, bare_cluster)
+        yield process
+        assert process.stop(grace=30) == 0, process.output()
+
+
+@pytest.fixture
+def api(bare_cluster, controller):
+    yield bare_cluster.api
+    print(controller.output())
+
+
+@pytest.fixture(scope="module")
+def late_definition(bare_cluster, controller):
+    bare_cluster.kubectl("apply", "-k", DEPLOY / "gangs")
+    bare_cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+
+
+def published_secret(api):
+    data = api.get(*SECRET, NAMESPACE).get("data", {})
+    bundle = api.get(*REGISTRATION)["webhooks"][0]["clientConfig"].get("caBundle")
+    return bundle and bundle == data.get("ca.crt") and data
+
+
+def create_group(api, name, minimum):
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
+    api.create(group | {"metadata": {"name": name}, "spec": {"minMember": minimum}})
+
+
+def wait_for(api, name, **wanted):
+    def check():
+        assert wanted.items() <= api.get("PodGroup", name).get("status", {}).items()
+        return True
+
+    eventually(check)
+
+
+def test_a_lost_bundle_is_put_back_and_the_certificate_kept(api):
+    before = eventually(lambda: published_secret(api))
+    removal = [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]
+    api.patch(*REGISTRATION, removal, how="json")
+    assert eventually(lambda: published_secret(api)) == before
+
+
+def test_emptying_the_secret_revokes_the_certificate(api):
+    before = eventually(lambda: published_secret(api))
+    api.patch(*SECRET, {"data": None}, NAMESPACE)
+    after = eventually(lambda: published_secret(api))
+    assert after["tls.key"] != before["tls.key"]
+    assert before["ca.crt"][:200] not in after["ca.crt"]
+
+
+def test_applying_again_keeps_the_certificate_and_the_bundle(bare_cluster, api):
+    before = eventually(lambda: published_secret(api))
+    apply_without_pods(bare_cluster)
+    assert published_secret(api) == before
+
+
+def test_a_group_s_status_follows_its_members(api, late_definition):
+    create_group(api, "train", 2)
+    wait_for(api, "train", phase="Pending", running=0)
+    names = ["train-0", "train-1"]
+    for name in names:
+        api.create(builders.pod(name, labels={GROUP_LABEL: "train"}))
+        api.bind(name, "somewhere")
+    wait_for(api, "train", phase="Scheduling")
+    for name in names:
+        api.status("Pod", name, {"phase": "Running"})
+    wait_for(api, "train", phase="Running", running=2)
+    for name in names:
+        api.status("Pod", name, {"phase": "Succeeded"})
+    wait_for(api, "train", phase="Finished", running=0, succeeded=2)
+
+    group = api.get("PodGroup", "train")
+    for metadata in (group["metadata"], api.get("Pod", names[0])["metadata"]):
+        assert not {"finalizers", "annotations"} & metadata.keys()
+    stays(lambda: api.get("PodGroup", "train") == group, 2)
+
+
+def test_a_member_that_leaves_is_no_longer_counted(api, late_definition):
+    api.create(builders.pod("early", labels={GROUP_LABEL: "solo"}, node="somewhere"))
+    api.status("Pod", "early", {"phase": "Running"})
+    # No pod can join a group with so long a name, and it must not spoil its neighbours' list.
+    create_group(api, "x" * 100, 1)
+    create_group(api, "solo", 1)
+    wait_for(api, "solo", phase="Running", running=1)
+    wait_for(api, "x" * 100, phase="Pending")
+    api.patch("Pod", "early", {"metadata": {"labels": None}})
+    wait_for(api, "solo", phase="Pending", running=0)
+
+
+def test_more_groups_than_one_list_covers(api, late_definition):
+    for index in range(150):
+        create_group(api, f"many-{index}", 1)
+    eventually(lambda: all("status" in group for group in api.list("PodGroup")))
+
+
+def test_it_carries_on_after_the_api_server_restarts(bare_cluster, api, late_definition):
+    bare_cluster.restart_api_server()
+    eventually(lambda: api.send("GET", api.path("PodGroup")).status == 200)
+    create_group(api, "after-restart", 1)
+    wait_for(api, "after-restart", phase="Pending")
+
+
+def test_a_taken_port_is_one_line(bare_cluster):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"--health-listen=127.0.0.1:{taken.getsockname()[1]}"
+        done = bare_cluster.berth("controller", "--no-certificates", address)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert "address already in use" in done.stderr.lower()
+
+
+@pytest.mark.parametrize("hours", ["0", "nan", "1e99"])
+def test_an_impossible_lifetime_is_refused(hours):
+    done = run_berth("controller", f"--certificate-hours={hours}")
+    assert (done.returncode, done.stderr[:26]) == (2, "berth: --certificate-hours")
