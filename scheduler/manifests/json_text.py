@@ -46,7 +46,10 @@ class _Cursor:
 
     def value(self) -> Any:
         self.peek()
-        value, self.at = _decode(self.text, self.at)
+        value, end = _decode(self.text, self.at)
+        if self.text.count("{", self.at, end) + self.text.count("[", self.at, end) > MAX_DEPTH:
+            _check_depth(value)
+        self.at = end
         return value
 
     def members(self) -> Generator[str | int, None, None]:
@@ -70,6 +73,20 @@ class _Cursor:
         if self.peek() != mark:
             raise json.JSONDecodeError(f"Expecting '{mark}'", self.text, self.at)
         self.at += 1
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return
+    raise RecursionError
 
 
 def _object(cursor: _Cursor) -> Iterator[Document]:

@@ -219,6 +219,8 @@ def _diagnose(error: yaml.MarkedYAMLError, text: str) -> ParseError:
     lines = [*text.split("\n", number + 1)[: number + 1], ""]
     line = lines[min(number, len(lines) - 1)]
     indent = line[: len(line) - len(line.lstrip().lstrip("-").lstrip())]
+    if "nesting depth" in str(error.problem):
+        return ParseError(number + 1, f"nested deeper than {MAX_DEPTH} levels")
     if "\t" in indent:
         return ParseError(number + 1, "indented with a tab; YAML allows only spaces")
     if "{{" in line:
