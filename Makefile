@@ -17,3 +17,32 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+demo: $(READY)
+	$(BIN)/berth sandbox -- $(BIN)/python examples/demo.py
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.PHONY: kind-up kind-down e2e e2e-node
+# kind gets a kubeconfig of its own, so that nothing here can reach another cluster.
+KIND_KUBECONFIG := build/kind.kubeconfig
+
+kind-up:
+	mkdir -p build
+	kind get clusters | grep -qx berth || \
+		kind create cluster --config kind-config.yaml --kubeconfig $(KIND_KUBECONFIG) --wait 5m
+	kind export kubeconfig --name berth --kubeconfig $(KIND_KUBECONFIG)
+	docker build --tag berth:dev .
+	kind load docker-image berth:dev --name berth
+	kubectl --kubeconfig $(KIND_KUBECONFIG) apply -k deploy/
+	kubectl --kubeconfig $(KIND_KUBECONFIG) rollout restart deployment -n berth-system
+
+kind-down:
+	kind delete cluster --name berth --kubeconfig $(KIND_KUBECONFIG)
+
+e2e: $(READY)
+	BERTH_E2E=kind $(BIN)/pytest tests/e2e
+
+e2e-node: $(READY)
+	BERTH_E2E=node $(BIN)/pytest -m '' tests/e2e tests/node
