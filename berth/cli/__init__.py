@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from berth.cli import controller, webhook
+from berth.cli import controller, sandbox, webhook
 from scheduler.errors import BerthError
 from scheduler.text import printable
 
@@ -25,6 +25,7 @@ def berth() -> None:
     """A Kubernetes scheduler in Python, with a webhook that warns before a manifest hurts."""
 
 
+app.command()(sandbox.sandbox)
 app.command()(controller.controller)
 app.command()(webhook.webhook)
 

@@ -71,6 +71,8 @@ class ControlPlane:
         self.processes.close()
 
     def start_api_server(self) -> None:
+        # A repeated list flag adds to the list, so this default cannot simply be overridden.
+        chosen = any(flag.startswith("--authorization-mode") for flag in self._flags)
         self.api_server = self._start(
             "kube-apiserver",
             f"--etcd-servers={_ETCD_CLIENTS}",
@@ -80,7 +82,7 @@ class ControlPlane:
             f"--secure-port={self.port}",
             "--cert-dir=.",
             "--token-auth-file=tokens.csv",
-            "--authorization-mode=Node,RBAC",
+            *(() if chosen else ("--authorization-mode=Node,RBAC",)),
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",

@@ -14,7 +14,9 @@ from typing import Self
 
 from scheduler.errors import BerthError
 
-BERTH = (sys.executable, "-m", "berth")
+# Without -P, a scheduler.py in the working directory would hide the package of that name.
+PYTHON = (sys.executable, "-P")
+BERTH = (*PYTHON, "-m", "berth")
 """The command line of this installation's `berth`."""
 
 _handed_out: set[int] = set()
@@ -108,6 +110,11 @@ class Processes:
         child.name, child.log = name, log
         self._children.append(child)
         return child
+
+    def check(self) -> None:
+        """Raise if any child has ended."""
+        for child in self._children:
+            child.check()
 
     def close(self) -> None:
         # Nothing here is worth saving, and an API server with open watches takes a minute to stop.

@@ -4,12 +4,22 @@ import subprocess
 import time
 import urllib.request
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth.sandbox.processes import BERTH, free_port
 from berth.sandbox.programs import install, kubernetes_program
 
-__all__ = ["eventually", "free_port", "install", "kubectl", "metric", "run_berth", "stays"]
+__all__ = [
+    "eventually",
+    "free_port",
+    "has_ended",
+    "install",
+    "kubectl",
+    "metric",
+    "run_berth",
+    "stays",
+]
 
 
 def eventually(check, timeout=60, interval=0.1):
@@ -35,6 +45,14 @@ def stays(check, seconds=1.0):
     while time.monotonic() < deadline:
         assert check()
         time.sleep(0.1)
+
+
+def has_ended(process):
+    """Whether a `psutil.Process` is over, even if nobody has collected its status yet."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def _run(command, check, **options):

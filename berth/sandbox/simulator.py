@@ -1,0 +1,190 @@
+"""Stands in for the kubelet of every node: `python -m berth.sandbox.simulator KUBECONFIG SECONDS`.
+
+It works from the present state of each object, so a lost or refused write is simply done again.
+"""
+
+import asyncio
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+import uvloop
+
+from berth.sandbox import kubelet
+from berth.sandbox.kubelet import Object
+from scheduler.errors import BerthError
+from scheduler.kube.client import STRATEGIC_PATCH, ApiError, Client
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.resources import LEASES, NODES, PODS, Resource
+from scheduler.kube.watch import Change, Watch
+
+log = logging.getLogger(__name__)
+
+Key = tuple[str, str]
+
+_WORKERS = 8
+_RETRY_SECONDS = 1.0
+
+
+class _Objects:
+    """A watched resource. `tend` is called for each change, never twice at once for one object."""
+
+    def __init__(self, tend: Callable[[Key, Object], Awaitable[None]]) -> None:
+        self.raw: dict[Key, bytes] = {}
+        self._tend = tend
+        self._listing: set[Key] = set()
+        self._queue: asyncio.Queue[Key] = asyncio.Queue()
+        self._due: set[Key] = set()
+        self._busy: set[Key] = set()
+
+    def list_started(self) -> None:
+        self._listing.clear()
+
+    def listed(self, items: Sequence[msgspec.Raw]) -> None:
+        self._listing.update(self._store(item) for item in items)
+
+    def list_finished(self) -> None:
+        self.raw = {key: raw for key, raw in self.raw.items() if key in self._listing}
+
+    def changed(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            key = self._store(change.object)
+            if change.type == "DELETED":
+                del self.raw[key]
+
+    def revisit(self, key: Key) -> None:
+        if key not in self._due:
+            self._due.add(key)
+            if key not in self._busy:
+                self._queue.put_nowait(key)
+
+    async def work(self) -> None:
+        while True:
+            key = await self._queue.get()
+            self._due.remove(key)
+            self._busy.add(key)
+            try:
+                if key in self.raw:
+                    await self._tend(key, msgspec.json.decode(self.raw[key]))
+            except BerthError as error:
+                # After a conflict or a deletion, the watch brings the news.
+                if not (isinstance(error, ApiError) and error.status in (404, 409)):
+                    log.warning("cannot update %s: %s", key[1], error)
+                    asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.revisit, key)
+            self._busy.remove(key)
+            if key in self._due:
+                self._queue.put_nowait(key)
+
+    def _store(self, raw: msgspec.Raw) -> Key:
+        metadata = msgspec.json.decode(raw)["metadata"]
+        key = metadata.get("namespace", ""), metadata["name"]
+        self.raw[key] = bytes(raw)
+        self.revisit(key)
+        return key
+
+
+class Simulator:
+    def __init__(self, client: Client, heartbeat_seconds: float) -> None:
+        self._client = client
+        self._heartbeat_seconds = heartbeat_seconds
+        self._nodes = _Objects(self._tend_node)
+        self._pods = _Objects(self._tend_pod)
+        self._live: dict[str, str] = {}  # Node name to uid.
+        self._stranded: defaultdict[str, set[Key]] = defaultdict(set)
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            Watch(self._client, NODES, self._nodes).run(),
+            Watch(self._client, PODS, self._pods, fieldSelector="spec.nodeName!=").run(),
+            self._beat(),
+            *(objects.work() for objects in (self._nodes, self._pods) for _ in range(_WORKERS)),
+        )
+
+    def _is_live(self, node: str) -> bool:
+        return node in self._live and ("", node) in self._nodes.raw
+
+    async def _tend_node(self, key: Key, node: Object) -> None:
+        name = key[1]
+        if not kubelet.is_simulated(node):
+            self._live.pop(name, None)
+            return
+        self._live[name] = node["metadata"]["uid"]
+        for pod in self._stranded.pop(name, ()):
+            self._pods.revisit(pod)
+        if not (kubelet.is_ready(node) and "pods" in node["status"].get("allocatable", ())):
+            await self._patch_status(NODES, key, node, kubelet.node_registration(node, _now()))
+
+    async def _tend_pod(self, key: Key, pod: Object) -> None:
+        metadata, node = pod["metadata"], pod["spec"]["nodeName"]
+        if not kubelet.is_simulated(pod):
+            return
+        if not self._is_live(node):
+            self._stranded[node].add(key)
+        elif "deletionTimestamp" in metadata:
+            if metadata.get("finalizers") and not kubelet.has_finished(pod):
+                # The Job controller keeps its finalizer until the pod has stopped.
+                await self._advance(key, pod, "Failed")
+            elif metadata.get("deletionGracePeriodSeconds"):
+                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+                await self._client.call("DELETE", PODS.path(*key), options)
+        elif kubelet.has_finished(pod):
+            return
+        elif not kubelet.is_ready(pod):
+            await self._advance(key, pod, "Running")
+        elif (seconds := kubelet.run_seconds(pod)) is not None:
+            started = datetime.fromisoformat(pod["status"].get("startTime", _now()))
+            left = seconds - (datetime.now(UTC) - started).total_seconds()
+            if left > 0:
+                asyncio.get_running_loop().call_later(left + 0.01, self._pods.revisit, key)
+            else:
+                await self._advance(key, pod, "Succeeded")
+
+    async def _advance(self, key: Key, pod: Object, phase: str) -> None:
+        await self._patch_status(PODS, key, pod, kubelet.pod_progress(pod, phase, _now()))
+
+    async def _patch_status(self, kind: Resource, key: Key, seen: Object, patch: Object) -> None:
+        patch.setdefault("metadata", {})["resourceVersion"] = seen["metadata"]["resourceVersion"]
+        path = kind.path(*key, "status")
+        await self._client.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
+
+    async def _beat(self) -> None:
+        """Renew each live node's Lease once a period, spread evenly over it."""
+        clock = asyncio.get_running_loop().time
+        while True:
+            self._live = {name: uid for name, uid in self._live.items() if self._is_live(name)}
+            names, began = list(self._live), clock()
+            for turn, name in enumerate(names, 1):
+                await asyncio.sleep(began + self._heartbeat_seconds * turn / len(names) - clock())
+                if self._is_live(name):
+                    await self._renew(name)
+            if not names:
+                await asyncio.sleep(1)
+
+    async def _renew(self, name: str) -> None:
+        try:
+            await self._client.call(
+                "PATCH",
+                LEASES.path("kube-node-lease", name),
+                kubelet.node_lease(name, self._live[name], 4 * self._heartbeat_seconds, _now()),
+                params={"fieldManager": "kubelet", "force": "true"},
+                content_type="application/apply-patch+yaml",
+            )
+        except BerthError as error:
+            log.warning("cannot renew the Lease of %s: %s", name, error)
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+async def _main(kubeconfig: str, heartbeat_seconds: str) -> None:
+    async with Client(Credentials(Path(kubeconfig))) as client:
+        await Simulator(client, float(heartbeat_seconds)).run()
+
+
+if __name__ == "__main__":
+    uvloop.run(_main(*sys.argv[1:]))

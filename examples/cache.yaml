@@ -1,0 +1,25 @@
+# Three replicas, no two on one node.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: cache
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: cache}
+  template:
+    metadata:
+      labels: {app: cache}
+    spec:
+      schedulerName: berth
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app: cache}
+      containers:
+        - name: cache
+          image: registry.k8s.io/pause:3.10
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}

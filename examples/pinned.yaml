@@ -1,0 +1,16 @@
+# nodeName goes around every scheduler. The webhook admits this with a warning.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pinned
+spec:
+  selector:
+    matchLabels: {app: pinned}
+  template:
+    metadata:
+      labels: {app: pinned}
+    spec:
+      nodeName: node-1
+      containers:
+        - name: main
+          image: registry.k8s.io/pause:3.10
