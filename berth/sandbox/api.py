@@ -67,6 +67,16 @@ class Api:
             raise ApiError(response.status, f"{method} {path}: {response.status} {detail}")
         return msgspec.json.decode(response.data, type=Object)
 
+    def stream(self, path: str, accept: str = "application/json") -> Iterator[bytes]:
+        """The body of a watch, in pieces as they arrive."""
+        headers = {"authorization": f"Bearer {self._token}", "accept": accept}
+        with self._pool.request(
+            "GET", path, headers=headers, preload_content=False, timeout=None
+        ) as response:
+            if response.status != 200:
+                raise ApiError(response.status, f"GET {path}: {response.status}")
+            yield from response.stream()
+
     def path(self, kind: str, name: str = "", namespace: str | None = "default") -> str:
         if kind not in self._resources:
             self._discover()

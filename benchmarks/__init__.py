@@ -1,0 +1,1 @@
+"""Speed measurements. `python -m benchmarks` races the schedulers; other modules run alone."""
