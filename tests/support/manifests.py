@@ -27,9 +27,13 @@ def apply(cluster, objects):
     return cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(objects))
 
 
-def apply_without_pods(cluster):
+def apply_without_pods(cluster, webhook_url=None):
     """Install all but the Deployments, for components that run as local processes."""
-    apply(cluster, [each for each in rendered() if each["kind"] != "Deployment"])
+    objects = [each for each in rendered() if each["kind"] != "Deployment"]
+    for each in objects:
+        if webhook_url and "webhooks" in each:
+            each["webhooks"][0]["clientConfig"] = {"url": webhook_url}
+    apply(cluster, objects)
 
 
 def as_account(cluster, component):
