@@ -22,7 +22,7 @@ _MOST_NODES = 5000
 def sandbox(
     command: Annotated[
         list[str] | None,
-        Argument(metavar="[-- COMMAND...]", help="Run this against the sandbox, then stop."),
+        Argument(metavar="-- COMMAND", help="Run this against the sandbox, then stop."),
     ] = None,
     nodes: Annotated[int, Option(min=0, max=_MOST_NODES, help="Simulated nodes.")] = 6,
     zones: Annotated[int, Option(min=1, help="Zones that the nodes are dealt into.")] = 3,

@@ -180,7 +180,7 @@ class ControlPlane:
         shutil.copytree(self.directory / "etcd", destination)
 
     def _start(self, name: str, *flags: str, log: Path | None = None) -> Process:
-        command = [kubernetes_program(name), *flags]
+        command = [str(kubernetes_program(name)), *flags]
         return self.processes.start(name, command, log=log, cwd=self.directory)
 
     def _write_credentials(self) -> None:

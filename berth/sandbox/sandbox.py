@@ -19,8 +19,6 @@ from berth.sandbox.processes import BERTH, PYTHON, Process, free_port
 from berth.sandbox.programs import kubernetes_program
 from scheduler.controller import certificates
 
-# A link to deploy/, which a wheel holds as a copy.
-_DEPLOY = Path(__file__).with_name("deploy")
 _PINNED_PROBE = {
     "metadata": {"name": "probe"},
     "spec": {"nodeName": "probe", "containers": [{"name": "probe", "image": "probe"}]},
@@ -79,7 +77,7 @@ def start(nodes: int, zones: int, gpus: int, policy_flags: Sequence[str]) -> Ite
     with ControlPlane() as plane:
         (plane.directory / "bin").mkdir()
         (plane.directory / "bin" / "kubectl").symlink_to(kubernetes_program("kubectl"))
-        plane.api.create(_manifest("gangs/podgroup.yaml"))
+        plane.api.create(_manifest("podgroup.yaml"))
         scheduler = start_scheduler(plane, *policy_flags)
         webhook = start_webhook(plane, *policy_flags)
         plane.start_kube_scheduler()
@@ -123,7 +121,7 @@ def start_webhook(plane: ControlPlane, *flags: str) -> Server:
     certificate.write_bytes(issued.certificate)
     key.write_bytes(issued.key)
     address = f"127.0.0.1:{free_port()}"
-    registration = _manifest("webhook/registration.yaml")
+    registration = _manifest("registration.yaml")
     for hook in registration["webhooks"]:
         hook["clientConfig"] = {
             "url": f"https://{address}{hook['clientConfig']['service']['path']}",
@@ -151,7 +149,8 @@ def _start_server(plane: ControlPlane, name: str, command: str, *flags: str) -> 
 
 
 def _manifest(name: str) -> Object:
-    manifest: Object = yaml.safe_load((_DEPLOY / name).read_bytes())
+    """Read one of the links into `deploy/` that lie beside this file. A wheel holds copies."""
+    manifest: Object = yaml.safe_load(Path(__file__).with_name(name).read_bytes())
     return manifest
 
 

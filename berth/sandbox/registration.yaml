@@ -1,0 +1,1 @@
+../../deploy/webhook/registration.yaml
