@@ -80,6 +80,7 @@ def start(nodes: int, zones: int, gpus: int, policy_flags: Sequence[str]) -> Ite
         plane.api.create(_manifest("podgroup.yaml"))
         scheduler = start_scheduler(plane, *policy_flags)
         webhook = start_webhook(plane, *policy_flags)
+        start_controller(plane)
         plane.start_kube_scheduler()
         start_nodes(plane, nodes, zones, gpus)
         scheduler.wait_until_ready()
@@ -112,6 +113,12 @@ def start_nodes(plane: ControlPlane, count: int, zones: int = 3, gpus: int = 0) 
 
 def start_scheduler(plane: ControlPlane, *flags: str) -> Server:
     return _start_server(plane, "scheduler", "run", *flags)
+
+
+def start_controller(plane: ControlPlane) -> Process:
+    """Keep the status of PodGroups. The sandbox makes the webhook's certificate itself."""
+    flags = (f"--kubeconfig={plane.kubeconfig}", f"--health-listen=127.0.0.1:{free_port()}")
+    return plane.processes.start("controller", [*BERTH, "controller", "--no-certificates", *flags])
 
 
 def start_webhook(plane: ControlPlane, *flags: str) -> Server:
