@@ -1,0 +1,29 @@
+"""Seeded random clusters, and pods to schedule on them, that mix every plugin."""
+
+from dataclasses import dataclass
+
+from tests.parity.generator import nodes, pods, profiles, volumes
+from tests.parity.generator.dice import Dice
+
+WAITING = 80
+
+
+@dataclass
+class Scenario:
+    """API objects as a user would write them, and a KubeSchedulerConfiguration's profiles."""
+
+    objects: list[dict]
+    profiles: list[dict]
+
+
+def scenario(seed):
+    dice = Dice(seed)
+    machines = nodes.nodes(dice)
+    names = [node["metadata"]["name"] for node in machines]
+    storage = volumes.Storage(dice, names)
+    configured = profiles.profiles(dice)
+    factory = pods.Pods(dice, names, storage)
+    placed = [pod for name in names for pod in factory.placed(name)]
+    waiting = [factory.waiting(dice.choice(configured)["schedulerName"]) for _ in range(WAITING)]
+    objects = [*pods.surroundings(dice), *machines, *placed, *waiting, *storage.objects]
+    return Scenario(objects, configured)
