@@ -6,7 +6,7 @@ Its handlers only observe, so kopf adds no finalizer or annotation to anything.
 import asyncio
 import socket
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -38,6 +38,8 @@ async def operate(
             await kopf.operator(
                 registry=_handlers(client, groups),
                 settings=_settings(),
+                # The default asks for the user's name, and the image's user has none.
+                identity=cast(Any, "berth-controller"),
                 standalone=True,
                 clusterwide=True,
                 liveness_endpoint=endpoint,

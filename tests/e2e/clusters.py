@@ -154,7 +154,9 @@ def install(node, folder=manifests.DEPLOY):
     try:
         cluster.wait_until_installed()
     except AssertionError:
-        print(node.kubectl("describe", "pods", "-n", NAMESPACE).stdout)
+        logs = ("logs", "--selector=app.kubernetes.io/name=berth", "--prefix", "--ignore-errors")
+        for report in (("get", "pods"), ("events", "--types=Warning"), logs):
+            print(node.kubectl("-n", NAMESPACE, *report, check=False).stdout)
         raise
     return cluster
 

@@ -67,6 +67,8 @@ def kubelet_configuration(static_pods):
         "staticPodPath": str(static_pods),
         "volumePluginDir": "/var/lib/volume-plugins",
         "resolvConf": "",
+        # Nothing answers there, but with no address every pod would get a warning.
+        "clusterDNS": ["10.96.0.10"],
         # Only this machine's own network can reach the kubelet.
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
