@@ -1,1 +1,5 @@
-"""Keeps a cluster state equal to the API server's."""
+"""List and watch, into the cluster's state."""
+
+from scheduler.sync.mirror import Mirror, load
+
+__all__ = ["Mirror", "load"]
