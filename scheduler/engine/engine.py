@@ -1,0 +1,177 @@
+"""The engine: watches a cluster's state, and decides for one pod, or one gang, at a time."""
+
+from collections.abc import Callable, Iterable
+from random import Random
+
+from scheduler.engine.attempt import Failure, attempt
+from scheduler.engine.decisions import Bind, Decision, Wait
+from scheduler.engine.outcomes import Outcomes
+from scheduler.engine.placing import release
+from scheduler.engine.preemption import awaits_victims
+from scheduler.engine.profile import Profile
+from scheduler.engine.queue import Backoff, Entry, Queue
+from scheduler.engine.waking import Waker, retries_for
+from scheduler.model.kinds import Kind, Record
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod, Template
+from scheduler.plugins.changes import Retry
+from scheduler.plugins.contract import PluginError
+from scheduler.state.cluster import Cluster
+
+
+class Engine:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profiles: Iterable[Profile],
+        *,
+        clock: Callable[[], float],
+        rng: Random,
+        backoff: Backoff = Backoff(),  # noqa: B008
+    ) -> None:
+        self.cluster = cluster
+        self.profiles = {profile.name: profile for profile in profiles}
+        self.queue = Queue()
+        self._clock = clock
+        self._rng = rng
+        self._backoff = backoff
+        self._waker = Waker(self.queue, cluster, clock)
+        self._outcomes = Outcomes(cluster, self.queue, clock, backoff)
+        self._failures: dict[Template, Failure] = {}
+        self._failures_version = -1
+        cluster.schedulers = self.profiles
+        cluster.observer = self
+        for pod in list(cluster.pods.values()):
+            if not pod.node_name:
+                if pod.spec.scheduler_name not in self.profiles:
+                    cluster.nominate(pod, "")
+                self._track(None, pod)
+
+    def step(self) -> list[Decision] | None:
+        """Make the next attempt. None if no pod is due."""
+        entry = self.queue.pop(self._clock())
+        if entry is None:
+            return None
+        pod = self.cluster.pods[entry.key]
+        try:
+            if self._gated(pod):
+                self.queue.gate(entry, "ScheduleAttemptFailure")
+                return []
+            return [self._decide(entry, pod)]
+        except PluginError as error:
+            return [self._outcomes.error(pod, str(error))]
+
+    def next_due(self) -> float | None:
+        """When `step` will next have a pod, by the engine's clock, unless state changes first."""
+        return self.queue.next_due(self._clock())
+
+    def bind_failed(self, bind: Bind, message: str) -> Wait | None:
+        """Free the pod's room and try it again later. None if it is gone, or bound after all."""
+        pod = self.cluster.current(bind.pod)
+        if pod and not pod.assumed and pod.node_name == bind.node_name:
+            return None
+        release(bind.placement, self.cluster)
+        pod = self.cluster.current(bind.pod)
+        if pod is None or pod.key not in self.queue.entries:
+            return None
+        # The rest of a gang is bound or about to be, so this member's room must not be lost.
+        return self._outcomes.error(pod, message, keep_room_on=bind.node_name if pod.gang else "")
+
+    def eviction_failed(self, wait: Wait, victim: Pod) -> None:
+        """The victim stays, so its preemptor must think again, after its backoff."""
+        self.cluster.mark_preempted(victim, False)
+        pod = self.cluster.current(wait.pod)
+        if pod and not pod.node_name and (entry := self.queue.entries.get(pod.key)):
+            now = self._clock()
+            entry.not_before = now + self._backoff.after(entry.attempts)
+            self.queue.wake(entry, "EvictionFailure", now)
+
+    def outside_data_changed(self) -> None:
+        """Retry the pods that were rejected by a plugin that names no changes."""
+        self._waker.anything_changed("OutsideDataChange")
+
+    def _decide(self, entry: Entry, pod: Pod) -> Decision:
+        profile, cluster = self.profiles[pod.spec.scheduler_name], self.cluster
+        entry.attempts += 1
+        result = self._attempt(profile, pod)
+        if not isinstance(result, Failure):
+            return self._outcomes.bind(profile, pod, result)
+
+        displaced = []
+        if result.eviction:
+            displaced = self._outcomes.keep_room(pod, *result.eviction[:2])
+        elif not result.keeps_nomination:
+            cluster.nominate(pod, "")
+        pod = cluster.pods[pod.key]
+        awaited = (pod.nominated,) if awaits_victims(pod, cluster) else ()
+
+        def retries() -> list[tuple[str, Retry]]:
+            if not result.plugins:
+                return [(Kind.NODE, Retry(Kind.NODE))]
+            return retries_for(pod, result.plugins, cluster, awaited)
+
+        vague = not all(plugin.implements("retry_on") for plugin in result.plugins)
+        rest = self._backoff.after(entry.attempts) if vague else 0.0
+        bay_key = pod.template, result.plugins, awaited
+        wait = self._outcomes.wait(pod, result, bay_key, retries, rest=rest)
+        return wait._replace(displaced=displaced) if displaced else wait
+
+    def _attempt(self, profile: Profile, pod: Pod) -> Node | Failure:
+        """While nothing changes, a pod fails as its sibling did."""
+        shares = profile.repeatable and not pod.nominated
+        if self._failures_version != self.cluster.tables.version:
+            self._failures.clear()
+        elif shares and (failure := self._failures.get(pod.template)):
+            return failure
+        result = attempt(profile, pod, self.cluster, self._rng)
+        if shares and isinstance(result, Failure) and not result.eviction:
+            if len(self._failures) > 1024:
+                self._failures.clear()
+            self._failures[pod.template] = result
+            self._failures_version = self.cluster.tables.version
+        return result
+
+    def _gated(self, pod: Pod) -> bool:
+        for plugin in self.profiles[pod.spec.scheduler_name].gates:
+            try:
+                if plugin.pre_enqueue(pod):
+                    return True
+            except Exception as error:
+                raise PluginError("PreEnqueue", plugin.name, error) from error
+        return False
+
+    def _track(self, old: Pod | None, new: Pod | None) -> None:
+        """Keep one queue entry for each of our pods that the API server shows as unbound."""
+        queue = self.queue
+        if not (
+            new
+            and (new.assumed or not (new.node_name or new.terminating))
+            and new.spec.scheduler_name in self.profiles
+        ):
+            if old:
+                queue.remove(old.key)
+            return
+        entry = queue.entries.get(new.key)
+        if entry is None:
+            entry = queue.add(new.key, new.priority, self._clock())
+            if not new.assumed:
+                queue.activate(entry, "UnschedulablePodAdd")
+        elif old and entry.place in ("gated", "unschedulable"):
+            lost_room = old.nominated and not new.nominated
+            edited = old.template is not new.template or (
+                old.json is not new.json and old.annotations != new.annotations
+            )
+            if edited or lost_room or entry.place == "gated":
+                queue.wake(entry, "UnschedulablePodUpdate", self._clock())
+
+    # The cluster's observer.
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._track(old, new)
+        self._waker.pod_changed(old, new)
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        self._waker.node_changed(old, new)
+
+    def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
+        self._waker.record_changed(kind, old, new)

@@ -1,0 +1,49 @@
+"""A profile: the plugins that one scheduler name runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from scheduler.plugins.contract import Plugin
+from scheduler.plugins.defaults import DEFAULT_PLUGINS
+from scheduler.plugins.readable import Readable
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    gates: Sequence[Plugin]
+    filters: Sequence[Plugin]
+    scorers: Sequence[tuple[Plugin, int]]
+    """Each with its weight."""
+    binders: Sequence[Plugin]
+    """Those that implement `pre_bind`, `reserve` or `unreserve`."""
+    preempts: bool = True
+
+    @classmethod
+    def of(cls, name: str, plugins: Sequence[Plugin], preempts: bool = True) -> "Profile":
+        """Run each plugin at every step that it implements."""
+
+        def having(*steps: str) -> list[Plugin]:
+            return [plugin for plugin in plugins if any(map(plugin.implements, steps))]
+
+        return cls(
+            name,
+            having("pre_enqueue"),
+            having("prepare", "filter"),
+            [(plugin, plugin.weight) for plugin in having("score")],
+            having("pre_bind", "reserve", "unreserve"),
+            preempts,
+        )
+
+    @classmethod
+    def default(cls, name: str = "berth", extra: Sequence[Plugin] = ()) -> "Profile":
+        return cls.of(name, [*(plugin() for plugin in DEFAULT_PLUGINS), *extra])
+
+    @cached_property
+    def all_filters(self) -> Sequence[Plugin]:
+        return Readable(), *self.filters
+
+    @cached_property
+    def repeatable(self) -> bool:
+        return all(plugin.repeatable for plugin in self.filters)
