@@ -4,6 +4,7 @@ Its handlers only observe, so kopf adds no finalizer or annotation to anything.
 """
 
 import asyncio
+import logging
 import socket
 from datetime import timedelta
 from typing import Any, cast
@@ -26,6 +27,10 @@ async def operate(
 ) -> None:
     """Run until SIGTERM or SIGINT. With no `certificate_lifetime`, leave certificates alone."""
     endpoint = _liveness_endpoint(*health)
+    # kopf warns that PodGroups cannot be served, but a cluster without them is an ordinary one.
+    logging.getLogger("kopf._core.reactor.observation").addFilter(
+        lambda record: not record.getMessage().startswith("Unresolved resources")
+    )
     async with Client(credentials) as client:
         # kopf would retry a wrong address or bad credentials without end.
         await client.call("GET", "/apis")

@@ -88,6 +88,10 @@ def test_applying_again_keeps_the_certificate_and_the_bundle(bare_cluster, api):
     assert published_secret(api) == before
 
 
+def test_a_cluster_without_pod_groups_is_no_cause_for_a_warning(controller, api):
+    assert "WARNING" not in controller.output()
+
+
 def test_a_group_s_status_follows_its_members(api, late_definition):
     create_group(api, "train", 2)
     wait_for(api, "train", phase="Pending", running=0)

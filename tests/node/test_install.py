@@ -24,10 +24,12 @@ def node():
 
 
 def inventory(node):
-    """Every object of the cluster but events, which expire by themselves."""
+    """Every object but events, which expire, and what the control plane makes for itself."""
     kinds = node.kubectl("api-resources", "--verbs=list", "-o", "name").stdout.split()
     kinds = [kind for kind in kinds if not kind.startswith(("events", "componentstatuses"))]
-    return set(node.kubectl("get", ",".join(kinds), "-A", "-o", "name").stdout.split())
+    columns = "custom-columns=:kind,:metadata.namespace,:metadata.name"
+    rows = node.kubectl("get", ",".join(kinds), "-A", "-o", columns).stdout.splitlines()
+    return {tuple(row.split()) for row in rows if "berth" in row or " kube-" not in row}
 
 
 def pods(node, component=None):
