@@ -4,9 +4,9 @@ from typing import Any
 
 Object = dict[str, Any]
 
-SIMULATE = "berth.dev/simulate"
+SIMULATE = "berth/simulate"
 """With the value "false", a node falls silent or a pod is left alone."""
-RUN_SECONDS = "berth.dev/run-seconds"
+RUN_SECONDS = "berth/run-seconds"
 """A pod with this annotation succeeds that long after it starts."""
 
 CAPACITY = {"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"}
