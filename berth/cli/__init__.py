@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from berth.cli import controller, sandbox, webhook
+from berth.cli import controller, run, sandbox, webhook
 from scheduler.errors import BerthError
 from scheduler.text import printable
 
@@ -26,6 +26,7 @@ def berth() -> None:
 
 
 app.command()(sandbox.sandbox)
+app.command()(run.run)
 app.command()(controller.controller)
 app.command()(webhook.webhook)
 

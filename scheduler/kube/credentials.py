@@ -35,6 +35,7 @@ class Credentials:
 
         settings = Configuration()
         files = self._files()
+        self.in_cluster = not files
         source = f"kubeconfig {os.pathsep.join(map(str, files))}" if files else "service account"
         with _explained(source):
             if files:

@@ -23,8 +23,8 @@ from scheduler.kube.resources import LEASES
 
 log = logging.getLogger(__name__)
 
-SCHEDULER_NAMES = "berth.dev/scheduler-names"
-POLICY_HASH = "berth.dev/policy-hash"
+SCHEDULER_NAMES = "berth/scheduler-names"
+POLICY_HASH = "berth/policy-hash"
 
 # A read is cheap, and this wait is most of a takeover after a clean shutdown.
 _STANDBY_POLL_SECONDS = 0.5

@@ -86,10 +86,11 @@ class Writer:
     ) -> None:
         # Most urgent first. The limits keep workers free for the next bind.
         self.binds = Lane("bind", WORKERS)
+        self.volumes = Lane("volume", WORKERS // 2)
         self.evictions = Lane("eviction", WORKERS // 2)
         self.conditions = Lane("condition", WORKERS // 4)
         self.events = Lane("event", WORKERS // 2)
-        self.lanes = (self.binds, self.evictions, self.conditions, self.events)
+        self.lanes = (self.binds, self.volumes, self.evictions, self.conditions, self.events)
         self.answers = answers
         self._client = client
         self._leading = leading

@@ -1,0 +1,149 @@
+"""`berth run`: keeps state warm, campaigns for the Lease, and schedules while it holds it."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from prometheus_client import disable_created_metrics
+
+from scheduler.engine.profile import Profile
+from scheduler.engine.queue import Backoff
+from scheduler.errors import BerthError
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.lease import Election, LeaseSettings
+from scheduler.kube.tasks import until_one_ends
+from scheduler.service.access import check_write_access
+from scheduler.service.health import serve_health
+from scheduler.service.metrics import Metrics
+from scheduler.service.term import Term
+from scheduler.state.cluster import Cluster
+from scheduler.sync import Mirror
+
+log = logging.getLogger(__name__)
+
+STUCK_SECONDS = 10.0
+_POLL_SECONDS = 0.02
+# Reference counts free nearly everything. The default, 700, spends a tenth of the CPU on walks.
+_GC_THRESHOLD = 50_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    profiles: Sequence[Profile]
+    backoff: Backoff
+    lease: LeaseSettings | None
+    metrics_address: tuple[str, int]
+    watch_seconds: int
+
+
+async def serve(credentials: Credentials, settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    gc.set_threshold(_GC_THRESHOLD)
+    async with Client(credentials) as client, Client(credentials, connections=2) as lease_client:
+        election = Election(lease_client, settings.lease) if settings.lease else None
+        await _Replica(client, election, settings).run()
+
+
+class _Replica:
+    def __init__(self, client: Client, election: Election | None, settings: Settings) -> None:
+        self._client = client
+        self._election = election
+        self._settings = settings
+        self._names = [profile.name for profile in settings.profiles]
+        self._mirror = Mirror(client, Cluster(), watch_seconds=settings.watch_seconds)
+        self._metrics = Metrics(
+            self._mirror, self._names, settings.lease.name if settings.lease else ""
+        )
+        self._stop = asyncio.Event()
+        self._term: Term | None = None
+        self._campaigned = False
+        self._heartbeat = time.monotonic()
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        address, registry = self._settings.metrics_address, self._metrics.registry
+        with serve_health(address, registry, live=self._stuck, ready=self._unready):
+            try:
+                await until_one_ends(self._beat(), self._work(), self._stopped_while_idle())
+            finally:
+                await self._release()
+
+    def _stuck(self) -> str | None:
+        seconds = time.monotonic() - self._heartbeat
+        return f"the loop has been stuck for {seconds:.0f} s" if seconds > STUCK_SECONDS else None
+
+    def _unready(self) -> str | None:
+        unsynced = self._mirror.unsynced()
+        return f"waiting for {', '.join(unsynced)}" if unsynced else self._stuck()
+
+    async def _beat(self) -> None:
+        while True:
+            self._heartbeat = time.monotonic()
+            await asyncio.sleep(0.5)
+
+    async def _stopped_while_idle(self) -> None:
+        await self._stop.wait()
+        while self._term:
+            self._term.wake()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _term_number(self) -> int:
+        return self._election.term() if self._election else 1
+
+    async def _work(self) -> None:
+        await check_write_access(self._client, self._settings.lease)
+        jobs = [self._mirror.run]
+        if self._election:
+            self._campaigned = True
+            await self._election.campaign()
+            jobs.append(self._election.run)
+        # Lists that begin within a term already hold all that earlier leaders wrote.
+        await until_one_ends(*(job() for job in jobs), self._lead(listed_in=self._term_number()))
+
+    async def _lead(self, listed_in: int) -> None:
+        await self._mirror.synced.wait()
+        cluster = self._mirror.cluster
+        log.info("synced %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
+        while not self._stop.is_set():
+            if not (number := self._term_number()):
+                log.info("standing by")
+                while not (number := self._term_number()):
+                    await asyncio.sleep(_POLL_SECONDS)
+            try:
+                if number != listed_in:
+                    await self._mirror.catch_up()
+            except BerthError as error:
+                log.warning("cannot catch up: %s", error)
+                await asyncio.sleep(0.5)
+            else:
+                await self._schedule(number)
+
+    async def _schedule(self, number: int) -> None:
+        settings = self._settings
+        log.info("scheduling for %s", ", ".join(self._names))
+        self._term = term = Term(
+            self._client,
+            self._mirror,
+            settings.profiles,
+            settings.backoff,
+            self._metrics,
+            leading=lambda: self._term_number() == number,
+        )
+        await term.run(self._stop)
+        if not self._stop.is_set():
+            log.warning("the Lease was not renewed in time, so scheduling has stopped")
+            term.forget_decisions()
+            self._term = None
+
+    async def _release(self) -> None:
+        if self._term and (unanswered := len(self._term.writer.binds)):
+            log.warning("leaving the Lease to expire: %d binds may still land", unanswered)
+        elif self._election and self._campaigned:
+            await self._election.release()
