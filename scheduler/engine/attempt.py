@@ -50,7 +50,7 @@ def attempt(
     if rows is not None:
         return nodes[any_of(rows, rng)]
 
-    reasons, plugins, evictable = verdict.report()
+    reasons, plugins, evictable = verdict.report(nodes.row_of(pod.nominated))
     message = unavailable(len(nodes), reasons)
     if not (may_preempt and profile.preempts):
         return Failure(message, frozenset(plugins))

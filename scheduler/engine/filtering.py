@@ -51,10 +51,11 @@ class Verdict:
     def feasible_count(self) -> int:
         return self.size - (0 if self.rejected is None else int(np.count_nonzero(self.rejected)))
 
-    def report(self) -> Report:
+    def report(self, nominated_row: int | None = None) -> Report:
         report = Report(Counter(), set(), ~self.feasible)
         unclaimed = np.ones(self.size, np.bool_)
-        ordered = sorted(self.objections, key=lambda objection: not objection.rejection.overriding)
+        ordered = [self._sparing(nominated_row, objection) for objection in self.objections]
+        ordered.sort(key=lambda objection: not objection.rejection.overriding)
         for (plugin, _), objections in groupby(ordered, lambda o: (o.plugin, o.with_nominated)):
             before = unclaimed
             for objection in objections:
@@ -68,6 +69,20 @@ class Verdict:
                         report.evictable[hopeless] = False
                     unclaimed = unclaimed & ~mask
         return report
+
+    def _sparing(self, row: int | None, objection: Objection) -> Objection:
+        """Upstream filters the nominated node before it narrows the search. So that node keeps its
+        own reason, and the plugin that gave it joins the list in the overriding one."""
+        plugin, rejection, _ = objection
+        if row is None or not rejection.overriding:
+            return objection
+        own = [o for o in self.objections if o.rejection.mask[row] and not o.rejection.overriding]
+        if not own:
+            return objection
+        names = " ".join(sorted({plugin.name, own[0].plugin.name}))
+        reason = rejection.reason.replace(f"[{plugin.name}]", f"[{names}]")
+        mask = rejection.mask & (np.arange(self.size) != row)
+        return objection._replace(rejection=rejection._replace(mask=mask, reason=reason))
 
 
 class Filters:
