@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.model.kinds import Kind
 from scheduler.model.node import Node
@@ -32,6 +32,10 @@ Check = Callable[[Nodes], Iterable[Rejection]]
 
 class Unschedulable(Exception):
     """Raised by `prepare` to refuse a pod on every node. Its text is the pod's message."""
+
+
+class Stale(Unschedulable):
+    """Raised by `Plugin.refreshed`. A score is then skipped, and a filter holds its pod back."""
 
 
 class PluginError(Exception):
@@ -68,16 +72,29 @@ class Plugin:
     name: str
     """The class's name, unless set."""
     weight: int = 1
-    normalized: ClassVar[bool] = False
+    normalized: bool = False
     """`score` returns whole numbers from 0 to 100. Otherwise Berth scales it to that range."""
-    reports_all: ClassVar[bool] = False
+    reports_all: bool = False
     """A node is counted under each of this plugin's rejections, not only under the first."""
-    repeatable: ClassVar[bool] = False
+    repeatable: bool = False
     """Its filter reads only `pod.template` and `nodes`, so siblings may share a failure."""
+    refresh_seconds: float = 30
+    """The pause between calls of `refresh`."""
+    stale_seconds: float | None = None
+    """How long a result of `refresh` may be used. None is four pauses, and `math.inf` for ever."""
+    _latest: Callable[[], Any]
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+
+    def refresh(self) -> Any:
+        """Fetch outside data and return it. Runs in a thread of its own, so it may block."""
+
+    @property
+    def refreshed(self) -> Any:
+        """What `refresh` last returned. Raises `Stale` if there is nothing recent enough."""
+        return self._latest()
 
     def pre_enqueue(self, pod: Pod) -> str | None:
         """Return a reason to hold the pod back. It is asked again when the pod changes."""
