@@ -5,6 +5,7 @@ from random import Random
 
 from scheduler.engine.attempt import Failure, attempt
 from scheduler.engine.decisions import Bind, Decision, Wait
+from scheduler.engine.gangs import Gangs
 from scheduler.engine.outcomes import Outcomes
 from scheduler.engine.placing import release
 from scheduler.engine.preemption import awaits_victims
@@ -17,6 +18,11 @@ from scheduler.model.pod import Pod, Template
 from scheduler.plugins.changes import Retry
 from scheduler.plugins.contract import PluginError
 from scheduler.state.cluster import Cluster
+
+
+def _standing(pod: Pod | None) -> tuple[str, bool] | None:
+    """How a pod counts toward a gang."""
+    return None if pod is None or pod.terminating else (pod.gang, bool(pod.node_name))
 
 
 class Engine:
@@ -37,6 +43,7 @@ class Engine:
         self._backoff = backoff
         self._waker = Waker(self.queue, cluster, clock)
         self._outcomes = Outcomes(cluster, self.queue, clock, backoff)
+        self._gangs = Gangs(cluster, self.profiles, self.queue, self._outcomes, clock, rng)
         self._failures: dict[Template, Failure] = {}
         self._failures_version = -1
         cluster.schedulers = self.profiles
@@ -46,6 +53,8 @@ class Engine:
                 if pod.spec.scheduler_name not in self.profiles:
                     cluster.nominate(pod, "")
                 self._track(None, pod)
+        for gang in cluster.tables.gangs:
+            self._gangs.changed(gang)
 
     def step(self) -> list[Decision] | None:
         """Make the next attempt. None if no pod is due."""
@@ -54,9 +63,11 @@ class Engine:
             return None
         pod = self.cluster.pods[entry.key]
         try:
-            if self._gated(pod):
+            if self.profiles[pod.spec.scheduler_name].holds_back(pod):
                 self.queue.gate(entry, "ScheduleAttemptFailure")
                 return []
+            if pod.gang and (decisions := self._gangs.decide(pod)) is not None:
+                return decisions
             return [self._decide(entry, pod)]
         except PluginError as error:
             return [self._outcomes.error(pod, str(error))]
@@ -75,7 +86,9 @@ class Engine:
         if pod is None or pod.key not in self.queue.entries:
             return None
         # The rest of a gang is bound or about to be, so this member's room must not be lost.
-        return self._outcomes.error(pod, message, keep_room_on=bind.node_name if pod.gang else "")
+        wait = self._outcomes.error(pod, message, keep_room_on=bind.node_name if pod.gang else "")
+        self._gangs.changed(pod.gang)
+        return wait
 
     def eviction_failed(self, wait: Wait, victim: Pod) -> None:
         """The victim stays, so its preemptor must think again, after its backoff."""
@@ -131,15 +144,6 @@ class Engine:
             self._failures_version = self.cluster.tables.version
         return result
 
-    def _gated(self, pod: Pod) -> bool:
-        for plugin in self.profiles[pod.spec.scheduler_name].gates:
-            try:
-                if plugin.pre_enqueue(pod):
-                    return True
-            except Exception as error:
-                raise PluginError("PreEnqueue", plugin.name, error) from error
-        return False
-
     def _track(self, old: Pod | None, new: Pod | None) -> None:
         """Keep one queue entry for each of our pods that the API server shows as unbound."""
         queue = self.queue
@@ -169,9 +173,19 @@ class Engine:
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._track(old, new)
         self._waker.pod_changed(old, new)
+        left, joined = old.gang if old else "", new.gang if new else ""
+        if left or joined:
+            recount = _standing(old) != _standing(new)
+            for gang in filter(None, {left, joined}):
+                # A new pending member needs no help: its own turn brings the others.
+                self._gangs.changed(gang, wake=recount and bool(old or (new and new.node_name)))
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         self._waker.node_changed(old, new)
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._waker.record_changed(kind, old, new)
+        if kind is Kind.POD_GROUP and (group := new or old):
+            members = self.cluster.tables.gangs.get(group.key)
+            self._waker.wake(list(members.pending) if members else (), "PodGroupUpdate")
+            self._gangs.changed(group.key)

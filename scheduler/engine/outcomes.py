@@ -25,6 +25,8 @@ class Outcomes:
     def bind(self, profile: Profile, pod: Pod, node: Node) -> Bind:
         """Raises `PluginError`. The entry stays, taken, until the API server shows the bind."""
         entry = self._queue.entries[pod.key]
+        if entry.place != "taken":
+            self._queue.take(entry)
         placement = place(profile, pod, node, self._cluster)
         return Bind(pod, node.name, placement, entry.attempts, entry.queued_at)
 

@@ -1,6 +1,7 @@
 """Finds the node where evicting lower-priority pods hurts least, trying all nodes at once."""
 
 from collections import Counter
+from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class Eviction(NamedTuple):
     """Most important first."""
     tied: Rows
     """The rows of every node that was as good, this one included."""
+    equals: Iterator[tuple[str, list[Pod]]]
+    """The other nodes, with their victims, that only lost on start time or by chance."""
 
 
 class NoEviction(NamedTuple):
@@ -56,10 +59,12 @@ class _Pool:
         return Moves(step, self.positions[places], self.ids[places], lambda i: self.pod(places[i]))
 
     def priorities(self, places: Rows) -> Numbers:
-        return self._ranking.priorities.ravel()[self._cells[places]]
+        priorities: Numbers = self._ranking.priorities.take(self._cells[places])
+        return priorities
 
     def start_times(self, places: Rows) -> Numbers:
-        return self._ranking.start_times.ravel()[self._cells[places]]
+        times: Numbers = self._ranking.start_times.take(self._cells[places])
+        return times
 
 
 def awaits_victims(pod: Pod, cluster: Cluster) -> bool:
@@ -173,12 +178,18 @@ def _choose(
         priorities[firsts],
         np.add.reduceat(priorities + 2**31, firsts),
         np.diff(firsts, append=len(victims)),
-        -pool.start_times(victims[firsts]),
     ):
         best = best[cost[best] == cost[best].min()]
-    position = positions[firsts[any_of(best, rng)]]
-    return Eviction(
-        cluster.nodes[pool.rows[position]].name,
-        [pool.pod(place) for place in victims[positions == position]],
-        pool.rows[positions[firsts[best]]],
-    )
+    started = pool.start_times(victims[firsts[best]])
+    latest = best[started == started.max()]
+    chosen = any_of(latest, rng)
+    ends = np.append(firsts[1:], len(victims))
+
+    def on(candidate: int) -> tuple[str, list[Pod]]:
+        name = cluster.nodes[pool.rows[positions[firsts[candidate]]]].name
+        return name, [pool.pod(place) for place in victims[firsts[candidate] : ends[candidate]]]
+
+    def equals() -> Iterator[tuple[str, list[Pod]]]:
+        yield from (on(i) for i in best[np.argsort(-started, kind="stable")] if i != chosen)
+
+    return Eviction(*on(chosen), pool.rows[positions[firsts[latest]]], equals())

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scheduler.plugins.contract import Plugin
+from scheduler.model.pod import Pod
+from scheduler.plugins.contract import Plugin, PluginError
 from scheduler.plugins.defaults import DEFAULT_PLUGINS
 from scheduler.plugins.readable import Readable
 
@@ -39,6 +40,16 @@ class Profile:
     @classmethod
     def default(cls, name: str = "berth", extra: Sequence[Plugin] = ()) -> "Profile":
         return cls.of(name, [*(plugin() for plugin in DEFAULT_PLUGINS), *extra])
+
+    def holds_back(self, pod: Pod) -> bool:
+        """Whether a gate keeps the pod out of the queue. Raises `PluginError`."""
+        for plugin in self.gates:
+            try:
+                if plugin.pre_enqueue(pod):
+                    return True
+            except Exception as error:
+                raise PluginError("PreEnqueue", plugin.name, error) from error
+        return False
 
     @cached_property
     def all_filters(self) -> Sequence[Plugin]:

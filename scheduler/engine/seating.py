@@ -1,0 +1,250 @@
+"""Tries to seat a whole gang in a trial. It changes nothing."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.engine.attempt import Failure, attempt
+from scheduler.engine.filtering import Filters
+from scheduler.engine.placing import place
+from scheduler.engine.profile import Profile
+from scheduler.model.kinds import Kind
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod, Spec
+from scheduler.plugins.contract import PluginError
+from scheduler.state.arrays import Mask, Numbers
+from scheduler.state.cluster import Cluster
+
+MAX_DOMAINS = 32
+"""The most racks, zones or the like to try for members that must stay together."""
+MAX_RETRY_ATTEMPTS = 3000
+"""No further arrangement is begun after this many placements were tried."""
+
+
+class Seat(NamedTuple):
+    pod: Pod
+    node: Node
+    victims: list[Pod]
+
+
+class Seating(NamedTuple):
+    seats: list[Seat]
+    failures: dict[str, Failure | PluginError]
+    """By pod key, for each member without a seat."""
+    objection: str = ""
+    """Why these seats will not do, although there are enough."""
+
+
+class _Arrangement(NamedTuple):
+    evicting: bool
+    tight: bool
+    """Take the node with the least room to spare, whatever the scores."""
+    confined: frozenset[str] = frozenset()
+    domain: Mask | None = None
+
+
+class Usher:
+    """`objection` is asked inside the trial, once enough members are seated."""
+
+    def __init__(
+        self,
+        profiles: Mapping[str, Profile],
+        members: list[Pod],
+        needed: int,
+        cluster: Cluster,
+        rng: Random,
+        objection: Callable[[], str] = lambda: "",
+    ) -> None:
+        self._profiles = profiles
+        self._needed = needed
+        self._cluster = cluster
+        self._rng = rng
+        self._objection = objection
+        self._attempts = 0
+        self._shortlist: tuple[Spec, Iterator[tuple[str, list[Pod]]]] | None = None
+        specs = {pod.spec: pod for pod in members}
+        self._varied = len(specs) > 1
+        rank = {spec: self._difficulty(pod) for spec, pod in specs.items()} if self._varied else {}
+        self._members = sorted(members, key=lambda pod: rank.get(pod.spec, ()))
+
+    def seat(self, may_preempt: bool) -> Seating:
+        """The first arrangement that will do or, if none will, the best one without evictions."""
+        best: Seating | None = None
+        for evicting in (False, True) if may_preempt and self._outranks_some() else (False,):
+            self._attempts = 0
+            for arrangement in self._arrangements(evicting):
+                seating = self._try(arrangement)
+                if self.suffices(seating):
+                    return seating
+                if best is None or (not evicting and len(seating.seats) > len(best.seats)):
+                    best = seating
+                elif evicting:
+                    best.failures.update(
+                        (key, _joined(best.failures[key], failure))
+                        for key, failure in seating.failures.items()
+                        if key in best.failures
+                    )
+                if self._attempts > MAX_RETRY_ATTEMPTS:
+                    break
+        assert best
+        return best
+
+    def suffices(self, seating: Seating) -> bool:
+        return len(seating.seats) >= self._needed and not seating.objection
+
+    def _profile(self, pod: Pod) -> Profile:
+        return self._profiles[pod.spec.scheduler_name]
+
+    def _outranks_some(self) -> bool:
+        lowest = min(self._cluster.tables.census.priorities, default=2**31)
+        return any(pod.priority > lowest and pod.spec.may_preempt for pod in self._members)
+
+    def _feasible(self, pod: Pod) -> Mask:
+        try:
+            return Filters(self._profile(pod), pod, self._cluster).judge().feasible
+        except PluginError:  # Its own attempt will report it.
+            return np.zeros(len(self._cluster.nodes), np.bool_)
+
+    def _copies(self, pod: Pod, room: Callable[[str], Numbers]) -> Numbers:
+        """How many such pods each node has the resources for, as a fraction."""
+        shares = [room(name) / amount for name, amount in {"pods": 1, **pod.requests}.items()]
+        return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
+
+    def _difficulty(self, pod: Pod) -> tuple[float, ...]:
+        """Those with the fewest places go first, lest a small member take a large one's room."""
+        copies = self._copies(pod, self._cluster.nodes.free)
+        return float(np.floor(copies)[self._feasible(pod)].sum()), float(copies.sum())
+
+    def _arrangements(self, evicting: bool) -> Iterator[_Arrangement]:
+        fits = (False, True) if self._varied and not evicting else (False,)
+        yield from (_Arrangement(evicting, tight) for tight in fits)
+
+        nodes = self._cluster.nodes
+        terms = {term for pod in self._members for term in pod.spec.pod_rules.affinity}
+        mutual = [term for term in terms if any(term.selects(p.labels) for p in self._members)]
+        if not mutual or not len(nodes):
+            return
+        # The first member's node settles the domain for all, so try the roomiest ones in turn.
+        key = max(
+            sorted(t.topology_key for t in mutual), key=lambda k: len(nodes.domains(k).values)
+        )
+        mutual = [term for term in mutual if term.topology_key == key]
+        confined = [
+            pod
+            for pod in self._members
+            if any(t.selects(pod.labels) or t in pod.spec.pod_rules.affinity for t in mutual)
+        ]
+        copies = np.floor(self._copies(confined[0], nodes.allocatable if evicting else nodes.free))
+        if not evicting and (feasible := self._feasible(confined[0])).any():
+            copies *= feasible
+        codes = nodes.domains(key).codes.copy()
+        room = np.bincount(codes, copies * (codes != 0))
+        keys = frozenset(pod.key for pod in confined)
+        for code in np.argsort(-room, kind="stable")[: min(MAX_DOMAINS, np.count_nonzero(room))]:
+            yield from (_Arrangement(evicting, tight, keys, codes == code) for tight in fits)
+
+    def _try(self, arrangement: _Arrangement) -> Seating:
+        seats: list[Seat] = []
+        failures: dict[str, Failure | PluginError] = {}
+        waiting = self._members
+        self._shortlist = None
+        with self._cluster.trial():
+            while waiting:  # A member may need another beside it, so go round while that helps.
+                failures.clear()
+                known: dict[Hashable, Failure] = {}
+                seated = len(seats)
+                for pod in waiting:
+                    # Once the gang is lost only the count matters, and a spec tells enough.
+                    lost = len(failures) > len(self._members) - self._needed
+                    shares = self._profile(pod).repeatable and not pod.nominated
+                    result: Seat | Failure | PluginError | None = (
+                        known.get(pod.spec if lost else pod.template) if shares else None
+                    )
+                    result = result or self._seat_one(pod, arrangement, len(seats) < self._needed)
+                    if isinstance(result, Seat):
+                        seats.append(result)
+                        known.clear()
+                        continue
+                    failures[pod.key] = result
+                    if isinstance(result, Failure):
+                        known[pod.template] = known[pod.spec] = result
+                waiting = [pod for pod in waiting if pod.key in failures] * (len(seats) > seated)
+            objection = self._objection() if len(seats) >= self._needed else ""
+        return Seating(seats, failures, objection)
+
+    def _seat_one(
+        self, pod: Pod, arrangement: _Arrangement, essential: bool
+    ) -> Seat | Failure | PluginError:
+        profile, cluster = self._profile(pod), self._cluster
+        within = arrangement.domain if pod.key in arrangement.confined else None
+        self._attempts += 1
+        try:
+            if arrangement.tight:
+                within = self._tightest(pod, within)
+            result = attempt(profile, pod, cluster, self._rng, within=within, may_preempt=False)
+            victims: list[Pod] = []
+            if isinstance(result, Failure) and arrangement.evicting and essential:
+                result, victims = self._make_room(pod, within)
+            if isinstance(result, Failure):
+                return result
+            place(profile, pod, result, cluster)
+        except PluginError as error:
+            return error
+        return Seat(pod, result, victims)
+
+    def _tightest(self, pod: Pod, within: Mask | None) -> Mask | None:
+        feasible = self._feasible(pod) if within is None else self._feasible(pod) & within
+        if not feasible.any():
+            return within
+        copies = self._copies(pod, self._cluster.nodes.free)
+        mask: Mask = feasible & (copies == copies[feasible].min())
+        return mask
+
+    def _make_room(self, pod: Pod, within: Mask | None) -> tuple[Node | Failure, list[Pod]]:
+        cluster = self._cluster
+        if not (choice := self._shortlisted(pod)):
+            result = attempt(self._profile(pod), pod, cluster, self._rng, within=within)
+            if not (isinstance(result, Failure) and (eviction := result.eviction)):
+                return result, []
+            choice = eviction.node_name, eviction.victims
+            self._shortlist = pod.spec, eviction.equals
+        node_name, victims = choice
+        for victim in victims:
+            self._evict(victim)
+        node = cluster.node(node_name)
+        assert node
+        return node, victims
+
+    def _shortlisted(self, pod: Pod) -> tuple[str, list[Pod]] | None:
+        """A node that was as cheap for the last member: a search for each would take seconds."""
+        cluster = self._cluster
+        spec, choices = self._shortlist or (None, iter(()))
+        if spec is pod.spec and (choice := next(choices, None)):
+            with cluster.trial():
+                for victim in choice[1]:
+                    cluster.delete(Kind.POD, victim.key)
+                row = np.array([cluster.nodes.row_of(choice[0])])
+                if Filters(self._profile(pod), pod, cluster).judge(row).feasible_count:
+                    return choice
+        self._shortlist = None
+        return None
+
+    def _evict(self, victim: Pod) -> None:
+        cluster, objects = self._cluster, self._cluster.objects
+        cluster.delete(Kind.POD, victim.key)
+        for budget in objects.selecting(objects.budgets, victim.namespace, victim.labels):
+            cluster.put_record(Kind.BUDGET, replace(budget, allowed=budget.allowed - 1))
+            if budget.allowed == 1:  # What was as cheap may now breach it.
+                self._shortlist = None
+        if victim.gang:
+            self._shortlist = None
+
+
+def _joined(one: Failure | PluginError, other: Failure | PluginError) -> Failure | PluginError:
+    """Curing what stopped preemption is a reason to try again too."""
+    if isinstance(one, Failure) and isinstance(other, Failure):
+        return one._replace(plugins=one.plugins | other.plugins)
+    return one
