@@ -1,10 +1,11 @@
 """`berth run`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
 
-from berth.cli.options import Context, Kubeconfig
+from berth.cli.options import Config, Context, Kubeconfig, Plugins
 
 
 def run(
@@ -14,6 +15,8 @@ def run(
             metavar="NAME", help="Serve pods with this schedulerName. Repeatable. Default: berth."
         ),
     ] = None,
+    config: Config = None,
+    plugin: Plugins = None,
     metrics_listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve /metrics, /livez and /readyz.")
     ] = "127.0.0.1:10251",
@@ -24,6 +27,10 @@ def run(
         str | None,
         Option(metavar="NAME", help="Default: the pod's own namespace, or else kube-system."),
     ] = None,
+    replace_kube_scheduler: Annotated[
+        bool,
+        Option("--replace-kube-scheduler", help="Allow kube-scheduler's own name and Lease."),
+    ] = False,
     watch_timeout: Annotated[
         int, Option(min=1, max=3600, metavar="SECONDS", help="Renew each watch this often.")
     ] = 30,
@@ -35,23 +42,21 @@ def run(
 
     import uvloop
 
-    from scheduler.engine.profile import Profile
-    from scheduler.engine.queue import Backoff
     from scheduler.kube.credentials import Credentials
-    from scheduler.kube.lease import SCHEDULER_NAMES, LeaseSettings
+    from scheduler.policy import load_policy
     from scheduler.service.health import parse_address
     from scheduler.service.server import Settings, serve
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     address = parse_address(metrics_listen, "--metrics-listen")
-    credentials = Credentials(kubeconfig, context)
-    names = scheduler_name or ["berth"]
-    home = credentials.namespace if credentials.in_cluster else "kube-system"
-    lease = LeaseSettings(
-        lease_namespace or home, names[0], annotations={SCHEDULER_NAMES: ",".join(names)}
+    policy = load_policy(config, plugin, scheduler_name)
+    election = replace(
+        policy.election,
+        enabled=policy.election.enabled if leader_elect is None else leader_elect,
+        namespace=lease_namespace or policy.election.namespace,
     )
-    profiles = [Profile.default(name) for name in names]
-    settings = Settings(
-        profiles, Backoff(), None if leader_elect is False else lease, address, watch_timeout
-    )
-    uvloop.run(serve(credentials, settings))
+    policy = replace(policy, election=election)
+    if not replace_kube_scheduler:
+        policy.refuse_takeover()
+    credentials = Credentials(kubeconfig or policy.connection.kubeconfig, context)
+    uvloop.run(serve(credentials, Settings(policy, address, watch_timeout)))

@@ -174,6 +174,8 @@ class Watch:
             unseen = error.status == 403 and not self.lists
             if not (self.resource.optional and (error.status == 404 or unseen)):
                 raise
+            if unseen and not self._absent:
+                log.info("going on without %s: %s", self.resource, error)
             self._absent = True
         self._receiver.list_finished()
         if goal == self._goal:

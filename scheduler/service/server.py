@@ -5,18 +5,16 @@ import gc
 import logging
 import signal
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prometheus_client import disable_created_metrics
 
-from scheduler.engine.profile import Profile
-from scheduler.engine.queue import Backoff
 from scheduler.errors import BerthError
-from scheduler.kube.client import Client
+from scheduler.kube.client import ApiError, Client, Unreachable
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.lease import Election, LeaseSettings
+from scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES, Election, LeaseSettings
 from scheduler.kube.tasks import until_one_ends
+from scheduler.policy import Policy
 from scheduler.service.access import check_write_access
 from scheduler.service.health import serve_health
 from scheduler.service.metrics import Metrics
@@ -34,9 +32,7 @@ _GC_THRESHOLD = 50_000
 
 @dataclass(frozen=True)
 class Settings:
-    profiles: Sequence[Profile]
-    backoff: Backoff
-    lease: LeaseSettings | None
+    policy: Policy
     metrics_address: tuple[str, int]
     watch_seconds: int
 
@@ -46,34 +42,56 @@ async def serve(credentials: Credentials, settings: Settings) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     gc.set_threshold(_GC_THRESHOLD)
     async with Client(credentials) as client, Client(credentials, connections=2) as lease_client:
-        election = Election(lease_client, settings.lease) if settings.lease else None
+        lease = _lease(settings.policy, credentials)
+        election = Election(lease_client, lease) if settings.policy.election.enabled else None
         await _Replica(client, election, settings).run()
+
+
+def _lease(policy: Policy, credentials: Credentials) -> LeaseSettings:
+    wanted = policy.election
+    # Not the kubeconfig's namespace: two users who differ in it would both lead.
+    home = credentials.namespace if credentials.in_cluster else "kube-system"
+    return LeaseSettings(
+        wanted.namespace or home,
+        wanted.name,
+        wanted.duration,
+        wanted.renew_deadline,
+        wanted.retry_period,
+        {SCHEDULER_NAMES: ",".join(policy.names), POLICY_HASH: policy.hash},
+    )
 
 
 class _Replica:
     def __init__(self, client: Client, election: Election | None, settings: Settings) -> None:
         self._client = client
         self._election = election
-        self._settings = settings
-        self._names = [profile.name for profile in settings.profiles]
+        self._policy = policy = settings.policy
+        self._address = settings.metrics_address
         self._mirror = Mirror(client, Cluster(), watch_seconds=settings.watch_seconds)
-        self._metrics = Metrics(
-            self._mirror, self._names, settings.lease.name if settings.lease else ""
-        )
+        self._metrics = Metrics(self._mirror, policy.names, policy.election.name)
         self._stop = asyncio.Event()
         self._term: Term | None = None
         self._campaigned = False
         self._heartbeat = time.monotonic()
 
     async def run(self) -> None:
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
-        address, registry = self._settings.metrics_address, self._metrics.registry
-        with serve_health(address, registry, live=self._stuck, ready=self._unready):
+            loop.add_signal_handler(number, self._stop.set)
+        registry = self._metrics.registry
+        with (
+            serve_health(self._address, registry, live=self._stuck, ready=self._unready),
+            self._policy.refreshing(lambda: loop.call_soon_threadsafe(self._outside_data_changed)),
+        ):
             try:
                 await until_one_ends(self._beat(), self._work(), self._stopped_while_idle())
             finally:
                 await self._release()
+
+    def _outside_data_changed(self) -> None:
+        if self._term:
+            self._term.engine.outside_data_changed()
+            self._term.wake()
 
     def _stuck(self) -> str | None:
         seconds = time.monotonic() - self._heartbeat
@@ -98,14 +116,26 @@ class _Replica:
         return self._election.term() if self._election else 1
 
     async def _work(self) -> None:
-        await check_write_access(self._client, self._settings.lease)
+        election = self._election
+        await check_write_access(self._client, election.settings if election else None)
         jobs = [self._mirror.run]
-        if self._election:
-            self._campaigned = True
-            await self._election.campaign()
-            jobs.append(self._election.run)
+        if election:
+            await self._first_campaign(election)
+            jobs.append(election.run)
         # Lists that begin within a term already hold all that earlier leaders wrote.
         await until_one_ends(*(job() for job in jobs), self._lead(listed_in=self._term_number()))
+
+    async def _first_campaign(self, election: Election) -> None:
+        """A Lease that can never be taken is the user's to mend. Later failures are retried."""
+        try:
+            await election.campaign()
+        except ApiError as error:
+            if error.status < 429:
+                lease = f"{election.settings.namespace}/{election.settings.name}"
+                raise BerthError(f"cannot use the Lease {lease}: {error}") from error
+        except Unreachable:
+            pass  # The server has just answered the access check, so it is only slow.
+        self._campaigned = True
 
     async def _lead(self, listed_in: int) -> None:
         await self._mirror.synced.wait()
@@ -126,13 +156,11 @@ class _Replica:
                 await self._schedule(number)
 
     async def _schedule(self, number: int) -> None:
-        settings = self._settings
-        log.info("scheduling for %s", ", ".join(self._names))
+        log.info("scheduling for %s", ", ".join(self._policy.names))
         self._term = term = Term(
             self._client,
             self._mirror,
-            settings.profiles,
-            settings.backoff,
+            self._policy,
             self._metrics,
             leading=lambda: self._term_number() == number,
         )

@@ -2,21 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
 from scheduler.engine.decisions import Bind
 from scheduler.engine.engine import Engine
 from scheduler.engine.placing import release
-from scheduler.engine.profile import Profile
-from scheduler.engine.queue import Backoff
 from scheduler.kube.client import Client
 from scheduler.kube.tasks import until_one_ends
 from scheduler.kube.writes.writer import WORKERS, Writer
 from scheduler.model.kinds import Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.policy import Policy
 from scheduler.service.dispatch import Dispatcher
 from scheduler.service.metrics import Metrics
 from scheduler.sync import Mirror
@@ -37,16 +36,21 @@ class Term:
         self,
         client: Client,
         mirror: Mirror,
-        profiles: Sequence[Profile],
-        backoff: Backoff,
+        policy: Policy,
         metrics: Metrics,
         leading: Callable[[], bool],
     ) -> None:
         self.cluster = mirror.cluster
         self.engine = Engine(
-            self.cluster, profiles, clock=time.monotonic, rng=Random(), backoff=backoff
+            self.cluster,
+            policy.profiles,
+            clock=time.monotonic,
+            rng=Random(),
+            backoff=policy.backoff,
         )
         self.writer = Writer(client, leading, metrics.answers)
+        if policy.connection.qps:
+            self.writer.limit_rate(policy.connection.qps, policy.connection.burst or 100)
         self._mirror = mirror
         self._metrics = metrics
         self._leading = leading

@@ -43,6 +43,20 @@ class Write:
         raise NotImplementedError
 
 
+class _Pace:
+    """A token bucket, kept as the time at which it will be full again."""
+
+    def __init__(self, per_second: float, burst: int) -> None:
+        self._interval = 1 / per_second
+        self._allowance = burst * self._interval
+        self._full_at = 0.0
+
+    async def wait(self) -> None:
+        now = time.monotonic()
+        self._full_at = max(self._full_at, now) + self._interval
+        await asyncio.sleep(self._full_at - self._allowance - now)
+
+
 @dataclass(eq=False)
 class Lane:
     kind: str
@@ -50,6 +64,7 @@ class Lane:
     waiting: deque[Write] = field(default_factory=deque)
     running: int = 0
     retrying: int = 0
+    pace: _Pace | None = None
 
     def __len__(self) -> int:
         return len(self.waiting) + self.running + self.retrying
@@ -59,13 +74,15 @@ class Channel:
     """A worker's connection, as one write sees it. Failures come back as values."""
 
     def __init__(self, wire: Wire, writer: "Writer") -> None:
-        self.kind = ""
+        self.lane = writer.binds
         self._wire = wire
         self._writer = writer
 
     async def send(
         self, method: str, path: str, body: bytes = b"", content_type: str = JSON
     ) -> Response:
+        if self.lane.pace:
+            await self.lane.pace.wait()
         try:
             response = await self._wire.send(method, path, body, content_type)
         except BerthError:
@@ -74,7 +91,7 @@ class Channel:
         if response.retry_after or response.status == 429:
             self._writer.pause(response.retry_after or 1.0)
         if method != "GET":
-            self._writer.answers[self.kind, response.status] += 1
+            self._writer.answers[self.lane.kind, response.status] += 1
         return response
 
 
@@ -105,6 +122,12 @@ class Writer:
             for _ in range(WORKERS):
                 workers.create_task(self._work())
 
+    def limit_rate(self, per_second: float, burst: int) -> None:
+        """Events get an allowance of their own, as in kube-scheduler."""
+        shared = _Pace(per_second, burst)
+        for lane in self.lanes:
+            lane.pace = _Pace(per_second, burst) if lane is self.events else shared
+
     def submit(self, lane: Lane, write: Write) -> None:
         lane.waiting.append(write)
         if self._idle and lane.running < lane.limit:
@@ -134,7 +157,7 @@ class Writer:
                     self._idle.append(sleeper := self._loop.create_future())
                     await sleeper
                     continue
-                write, channel.kind = lane.waiting.popleft(), lane.kind
+                write, channel.lane = lane.waiting.popleft(), lane
                 lane.running += 1
                 if not await write.attempt(channel):
                     lane.retrying += 1
