@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from scheduler.errors import BerthError
 from scheduler.text import printable
 from webhook import review
-from webhook.admission import Admission
+from webhook.admission import Judge
 from webhook.metrics import Metrics, Result
 
 # The API server takes objects of up to 3 MiB, and a review holds the old one and the new.
@@ -19,7 +19,7 @@ MAX_BODY = 7 * 2**20
 BODY_SECONDS = 30
 
 
-def create_app(admission: Admission, metrics: Metrics) -> FastAPI:
+def create_app(judge: Judge, metrics: Metrics) -> FastAPI:
     def reject(result: Result, status: int, reason: str) -> Response:
         metrics.reviews[result].inc()
         return PlainTextResponse(printable(reason[:300]) + "\n", status)
@@ -36,7 +36,7 @@ def create_app(admission: Admission, metrics: Metrics) -> FastAPI:
         start = time.perf_counter()
         try:
             request = review.decode(body)
-            answer = admission.judge(request)
+            answer = judge.answer(request)
         except BerthError as error:
             return reject(Result.MALFORMED, 400, str(error))
         content = review.encode(request.uid, answer.warnings, answer.refusal)

@@ -9,11 +9,6 @@ from msgspec import Meta, Struct
 from scheduler.errors import BerthError
 
 
-class GroupKind(Struct):
-    kind: str
-    group: str = ""
-
-
 class Resource(Struct):
     resource: str = ""
 
@@ -24,7 +19,6 @@ class User(Struct):
 
 class Request(Struct, rename="camel"):
     uid: Annotated[str, Meta(min_length=1)]
-    kind: GroupKind | None = None
     resource: Resource = msgspec.field(default_factory=Resource)
     sub_resource: str = ""
     operation: str = "CREATE"
@@ -32,6 +26,26 @@ class Request(Struct, rename="camel"):
     user_info: User = msgspec.field(default_factory=User)
     object: dict[str, Any] | None = None
     old_object: dict[str, Any] | None = None
+
+
+class _Name(Struct):
+    name: str = ""
+
+
+class _Replicas(Struct):
+    replicas: int = 0
+
+
+class Scale(Struct):
+    metadata: _Name = msgspec.field(default_factory=_Name)
+    spec: _Replicas = msgspec.field(default_factory=_Replicas)
+
+    @classmethod
+    def of(cls, body: dict[str, Any]) -> "Scale":
+        try:
+            return msgspec.convert(body, cls)
+        except msgspec.ValidationError as error:
+            raise BerthError(f"not a Scale: {error}") from error
 
 
 class _Review(Struct, rename="camel"):

@@ -10,10 +10,12 @@ from pathlib import Path
 import uvicorn
 
 from scheduler.errors import BerthError
+from scheduler.kube.tasks import until_one_ends
 from scheduler.service.health import serve_health
-from webhook.admission import Admission
+from webhook.admission import Judge
 from webhook.app import create_app
-from webhook.checks import CHECKS
+from webhook.checks import WEBHOOK_IDS
+from webhook.follower import Follower
 from webhook.metrics import Metrics
 from webhook.tls import Certificate
 
@@ -28,6 +30,7 @@ Address = tuple[str, int]
 
 
 async def serve(
+    follower: Follower,
     *,
     listen: Address,
     metrics_listen: Address,
@@ -35,11 +38,12 @@ async def serve(
     key_file: Path,
     drain_seconds: int,
 ) -> None:
-    metrics = Metrics(CHECKS)
+    metrics = Metrics(WEBHOOK_IDS)
+    metrics.synced.set_function(lambda: follower.live() is not None)
     certificate = Certificate(certificate_file, key_file, metrics)
     server = uvicorn.Server(
         uvicorn.Config(
-            create_app(Admission(metrics), metrics),
+            create_app(Judge(follower.surroundings, follower.live, metrics), metrics),
             ssl_context_factory=lambda *_: certificate.listening,
             http="httptools",
             ws="none",
@@ -79,11 +83,7 @@ async def serve(
         serve_health(metrics_listen, metrics.registry, live=live, ready=ready),
     ):
         log.info("serving https://%s:%d/validate", *listener.getsockname()[:2])
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in (beat(), certificate.follow())]
-            await server.serve([listener])
-            for task in tasks:
-                task.cancel()
+        await until_one_ends(server.serve([listener]), follower.run(), certificate.follow(), beat())
 
 
 def _listen(address: Address) -> socket.socket:

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from berth.cli import controller, run, sandbox, webhook
+from berth.cli import controller, explain, lint, run, sandbox, simulate, webhook
 from scheduler.errors import BerthError
 from scheduler.text import printable
 
@@ -27,8 +27,11 @@ def berth() -> None:
 
 app.command()(sandbox.sandbox)
 app.command()(run.run)
+app.command()(explain.explain)
+app.command()(simulate.simulate)
 app.command()(controller.controller)
 app.command()(webhook.webhook)
+app.command()(lint.lint)
 
 
 def main() -> None:

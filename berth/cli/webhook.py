@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from berth.cli.options import Context, Kubeconfig
+from berth.cli.options import Config, Context, Kubeconfig, Plugins
 
 
 def webhook(
@@ -22,6 +22,8 @@ def webhook(
     drain_seconds: Annotated[
         int, Option(min=0, metavar="N", help="Keep answering this long after SIGTERM.")
     ] = 0,
+    config: Config = None,
+    plugin: Plugins = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -30,16 +32,32 @@ def webhook(
 
     import uvloop
 
+    from scheduler.errors import BerthError
+    from scheduler.kube.credentials import Credentials
+    from scheduler.policy import load_policy
     from scheduler.service.health import parse_address
+    from webhook.follower import Follower
     from webhook.server import serve
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    uvloop.run(
-        serve(
-            listen=parse_address(listen, "--listen"),
-            metrics_listen=parse_address(metrics_listen, "--metrics-listen"),
-            certificate_file=tls_cert,
-            key_file=tls_key,
-            drain_seconds=drain_seconds,
+    address = parse_address(listen, "--listen")
+    metrics_address = parse_address(metrics_listen, "--metrics-listen")
+    policy = load_policy(config, plugin)
+    credentials: Credentials | BerthError
+    try:
+        credentials = Credentials(kubeconfig, context)
+    except BerthError as error:
+        if kubeconfig or context:
+            raise
+        credentials = error
+    with policy.refreshing():
+        uvloop.run(
+            serve(
+                Follower(credentials, policy),
+                listen=address,
+                metrics_listen=metrics_address,
+                certificate_file=tls_cert,
+                key_file=tls_key,
+                drain_seconds=drain_seconds,
+            )
         )
-    )

@@ -11,6 +11,7 @@ import yaml
 
 from scheduler.controller.certificates import issue
 from tests.support import eventually, free_port, metric
+from tests.support.builders import HOSTNAME
 from tests.support.cluster import start_berth
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -79,6 +80,13 @@ class Webhook:
         eventually(lambda: self.metric("state_synced"), timeout)
 
 
+def install_account(cluster):
+    """Create the webhook's account with the RBAC that ships, and return its kubeconfig."""
+    files = ("base/namespace.yaml", "scheduler/rbac.yaml", "webhook/rbac.yaml")
+    cluster.kubectl("apply", *(f"--filename={DEPLOY / name}" for name in files))
+    return cluster.service_account_kubeconfig("berth-system", "berth-webhook")
+
+
 def review(item, **request):
     group, _, version = item["apiVersion"].rpartition("/")
     return {
@@ -110,3 +118,16 @@ def as_kind(kind, deployment):
         cron = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job}}
         item["apiVersion"], item["spec"] = "batch/v1", job if kind == "Job" else cron
     return item
+
+
+def with_port(deployment, host_network):
+    spec = deployment["spec"]["template"]["spec"]
+    spec["hostNetwork"] = host_network
+    port = {"containerPort": 8080} | ({} if host_network else {"hostPort": 8080})
+    spec["containers"][0]["ports"] = [port]
+    return deployment
+
+
+def anti_affinity(**term):
+    term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}} | term
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}

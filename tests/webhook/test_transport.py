@@ -68,11 +68,13 @@ def test_a_malformed_review_gets_400(webhook, body):
     assert response.data.startswith(b"not an AdmissionReview v1: ")
 
 
-@pytest.mark.parametrize("spec", [[], {"replicas": "3"}, {"template": {"spec": {"nodeName": 7}}}])
+@pytest.mark.parametrize(
+    "spec", [[], PINNED["spec"] | {"replicas": "3"}, {"template": {"spec": {"nodeName": 7}}}]
+)
 def test_a_malformed_object_gets_400(webhook, spec):
     response = webhook.post(json=review(PINNED | {"spec": spec}))
     assert response.status == 400
-    assert b"$.spec" in response.data
+    assert response.data.startswith(b"spec")
 
 
 def test_the_size_limit_is_7_mib(webhook):

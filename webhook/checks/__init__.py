@@ -1,5 +1,74 @@
 """The checks, one a module, in the order in which they are reported. Their ids are public."""
 
-from webhook.checks import node_name
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from types import ModuleType
 
-CHECKS = {module.ID: module.check for module in (node_name,)}
+from webhook.case import Case
+from webhook.checks import (
+    host_port,
+    no_execute_taint,
+    node_closed,
+    node_full,
+    node_mismatch,
+    node_missing,
+    node_name,
+    replicas_fit,
+    resource_missing,
+    rollout_stall,
+    unbound_claim,
+    unschedulable,
+)
+from webhook.finding import Finding
+
+Check = Callable[[Case], Finding | None]
+
+
+def _by_id(*modules: ModuleType) -> dict[str, Check]:
+    return {module.ID: module.check for module in modules}
+
+
+_PINNED = _by_id(
+    node_name,
+    node_missing,
+    node_mismatch,
+    node_full,
+    replicas_fit,
+    resource_missing,
+    host_port,
+    no_execute_taint,
+    node_closed,
+    unbound_claim,
+)
+_WITH_NO_PODS = _by_id(node_name)
+_UNPINNED = _by_id(rollout_stall)
+_UNPINNED_IN_LINT = _by_id(unschedulable, rollout_stall)
+
+WEBHOOK_IDS = (*_PINNED, *_UNPINNED)
+ALL_IDS = (*_PINNED, *_UNPINNED_IN_LINT)
+
+
+def run(
+    case: Case, on_error: Callable[[str, Exception], None], *, lint: bool = False
+) -> dict[str, Finding]:
+    """The findings by check id. A check that fails goes to `on_error`, and the rest still run."""
+    findings = {}
+    with case.live.cluster.trial() if case.live else nullcontext():
+        for name, check in _applicable(case, lint).items():
+            try:
+                if finding := check(case):
+                    findings[name] = finding.detailed() if lint else finding
+            except Exception as error:
+                on_error(name, error)
+    return findings
+
+
+def _applicable(case: Case, lint: bool) -> Mapping[str, Check]:
+    subject = case.subject
+    if subject.derived or subject.ended:
+        return {}
+    if not subject.replicas:
+        return _WITH_NO_PODS if subject.node_name else {}
+    if subject.node_name:
+        return _PINNED
+    return _UNPINNED_IN_LINT if lint else _UNPINNED

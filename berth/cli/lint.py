@@ -1,0 +1,72 @@
+"""`berth lint`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+from scheduler.errors import BerthError
+from scheduler.text import printable
+
+
+def lint(
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="Files, folders, or - for standard input.")
+    ],
+    cluster: Annotated[
+        bool, Option("--cluster", help="Add the checks that need the live cluster.")
+    ] = False,
+    skip_others: Annotated[
+        bool,
+        Option("--skip-others", help="Pass over YAML that holds no Kubernetes object."),
+    ] = False,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+    config: Config = None,
+    plugin: Plugins = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say what manifests will really do. Exits 0 if clean, 1 on findings, 2 on unreadable input."""
+    import json
+
+    import msgspec
+
+    from scheduler.manifests import Admission, read
+    from webhook.lint import lint as run_checks
+
+    admission, live = Admission(), None
+    if cluster:
+        import uvloop
+
+        from scheduler.kube.credentials import Credentials
+        from scheduler.policy import load_policy
+        from webhook.snapshot import take
+
+        policy, credentials = load_policy(config, plugin), Credentials(kubeconfig, context)
+        namespace = namespace or credentials.namespace
+        live, admission, notice = uvloop.run(take(credentials, policy))
+        if notice:
+            print(f"berth: note: {printable(notice)}", file=sys.stderr)
+
+    unreadable = False
+
+    def complain(error: BerthError) -> None:
+        nonlocal unreadable
+        unreadable = True
+        print(f"berth: {printable(str(error))}", file=sys.stderr)
+
+    manifests = read(paths, complain, skip_others=skip_others)
+    reports = list(
+        run_checks(
+            manifests, complain, namespace=namespace or "default", admission=admission, live=live
+        )
+    )
+    if output is Format.JSON:
+        print(json.dumps({"findings": msgspec.to_builtins(reports)}, indent=2))
+    else:
+        for report in reports:
+            print(report.text())
+    raise Exit(2 if unreadable else 1 if reports else 0)
