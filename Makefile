@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint parity chaos bench
+.PHONY: demo test lint parity chaos soak bench
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -20,6 +20,12 @@ lint: $(READY)
 
 demo: $(READY)
 	$(BIN)/berth sandbox -- $(BIN)/python examples/demo.py
+
+chaos: $(READY)
+	$(BIN)/pytest tests/chaos -m long --capture=no
+
+soak: $(READY)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -151,6 +151,8 @@ class Client:
         cause = "no answer in time" if isinstance(error, TimeoutError) else str(error)
         if isinstance(error, aiohttp.ClientConnectorError):
             cause = str(error.os_error)
+        elif isinstance(error, aiohttp.ClientPayloadError):
+            cause = "the connection broke"
         elif isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
             cause = "that is not an https:// address"
         return Unreachable(f"cannot reach the API server at {self.credentials.server}: {cause}")

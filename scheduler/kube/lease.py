@@ -112,7 +112,7 @@ class Election:
         """False if the Lease is missing, or if somebody else wrote it first."""
         name = "" if method == "POST" else self.settings.name
         path = LEASES.path(self.settings.namespace, name)
-        timeout = self.settings.renew_deadline / 3
+        timeout = self.settings.renew_deadline / 2  # Leaves time for a second try.
         response = await self._client.send(method, path, body, timeout=timeout)
         if response.status == 409 or (response.status == 404 and name):
             return False

@@ -14,7 +14,7 @@ import msgspec
 
 from scheduler.errors import BerthError
 from scheduler.kube.client import ApiError, Client, backoff, read
-from scheduler.kube.resources import Resource
+from scheduler.kube.resources import PODS, Resource
 
 log = logging.getLogger(__name__)
 
@@ -156,7 +156,9 @@ class Watch:
                 patient = time.monotonic() - started < _START_PATIENCE_SECONDS
                 if not (self.synced.is_set() or passing or (status == 403 and patient)):
                     raise
-                if in_a_row % 20 == 1 and status != 410 and (passing or self.synced.is_set()):
+                # One failure is routine, and one watch can speak for all when the server is away.
+                news = in_a_row % 20 == 2 and (status or self.resource is PODS)
+                if news and (passing or self.synced.is_set()):
                     log.warning("watch of %s interrupted: %s", self.resource, error)
                 await asyncio.sleep(backoff(in_a_row - 1, getattr(error, "retry_after", None)))
 

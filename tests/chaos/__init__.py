@@ -1,0 +1,1 @@
+"""A seeded run of faults against two replicas on a nearly full cluster."""

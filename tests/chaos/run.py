@@ -1,0 +1,109 @@
+"""Two replicas, each behind a proxy, and the checks that follow every fault."""
+
+import random
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from berth.sandbox.control_plane import NO_CONTROLLERS
+from tests.chaos.workload import Workload, condition_of, node_of
+from tests.support import builders, eventually
+from tests.support.cluster import Cluster
+from tests.support.proxy import Proxy
+from tests.support.scheduler import SHORT_LEASE, Scheduler
+
+CRD = Path(__file__).parents[2] / "deploy/gangs/podgroup.yaml"
+
+
+class Replica:
+    def __init__(self, processes, proxy):
+        self.proxy = proxy
+        self._processes = processes
+        self.start()
+
+    def start(self):
+        config = self._processes.directory / "config.yaml"
+        if not config.exists():
+            config.write_text(SHORT_LEASE)
+        flags = ("--config", config, "--watch-timeout", 2)
+        self.scheduler = Scheduler(self._processes, self.proxy.kubeconfig, *flags)
+
+
+class Run:
+    def __init__(self, cluster, replicas, seed, beside_another):
+        self.cluster = cluster
+        self.replicas = replicas
+        self.random = random.Random(seed)
+        self.alone = not beside_another
+        schedulers = ["berth"] if self.alone else ["berth", "berth", "default-scheduler"]
+        self.workload = Workload(cluster.api, self.random, schedulers)
+        # Pods whose bind a frozen leader sent after it had been replaced.
+        self.in_flight = set()
+
+    def leader(self):
+        return eventually(lambda: next((r for r in self.replicas if r.scheduler.leading()), None))
+
+    def settle(self):
+        eventually(lambda: self.workload.assert_settled(whole_gangs=self.alone), 90, 0.2)
+
+    def inject(self, faults, count):
+        """Every kind in turn, in a fresh random order each time round."""
+        self.workload.churn()
+        self.settle()
+        deck = []
+        for number in range(1, count + 1):
+            deck = deck or self.random.sample(faults, len(faults))
+            fault, started = deck.pop(), time.monotonic()
+            for replica in self.replicas:
+                replica.scheduler.synced()
+            print(f"{number:3} {fault.__name__}", end=" ", flush=True)
+            fault(self, self.leader())
+            self.settle()
+            print(f"settled after {time.monotonic() - started:.1f} s", flush=True)
+            if self.alone:
+                for node, pods in self.workload.overcommits.items():
+                    assert pods & self.in_flight, f"{node} was overcommitted by {sorted(pods)}"
+
+    def assert_state_equals_the_servers(self):
+        """Each replica in turn must count what the server holds, and know each node's room."""
+        api, workload = self.cluster.api, self.workload
+        while self.replicas:
+            pods = workload.reap()
+            workload.remove([pod for pod in pods if not node_of(pod)], pods)
+            for replica in self.replicas:
+                eventually(lambda replica=replica: self._counts_agree(replica.scheduler))
+            _, free = workload.look()
+            for node, room in free.items():
+                for name, cpu in (("over", max(room, 0) + 1), ("exact", room)):
+                    if cpu > 0:
+                        selector = {builders.HOSTNAME: node}
+                        api.create(
+                            builders.pod(f"{name}-{node}", cpu=f"{cpu}m", node_selector=selector)
+                        )
+                        eventually(lambda pod=f"{name}-{node}": condition_of(api.get("pods", pod)))
+                        assert bool(self.cluster.node_of(f"{name}-{node}")) == (name == "exact")
+                        api.delete("pods", f"{name}-{node}")
+            leader = self.leader()
+            assert "Traceback" not in leader.scheduler.process.output()
+            assert leader.scheduler.stop() == 0
+            self.replicas.remove(leader)
+
+    def _counts_agree(self, scheduler):
+        pods, free = self.workload.look()
+        sizes = [
+            scheduler.metric("scheduler_cache_size", type=kind)
+            for kind in ("nodes", "pods", "assumed_pods")
+        ]
+        assert sizes == [len(free), sum(bool(node_of(pod)) for pod in pods), 0]
+        return True
+
+
+@contextmanager
+def started(processes, seed, *, beside_another=False):
+    with Cluster([NO_CONTROLLERS]) as cluster, ExitStack() as stack:
+        cluster.kubectl("apply", "-f", CRD)
+        cluster.kubectl("wait", "--for=condition=Established", "-f", CRD)
+        if beside_another:
+            cluster.start_kube_scheduler()
+        replicas = [Replica(processes, stack.enter_context(Proxy(cluster))) for _ in range(2)]
+        yield Run(cluster, replicas, seed, beside_another)
