@@ -38,6 +38,8 @@ class Engine:
         self.cluster = cluster
         self.profiles = {profile.name: profile for profile in profiles}
         self.queue = Queue()
+        self.attempt_seconds = 0.0
+        """How long the last step took to filter, score and preempt."""
         self._clock = clock
         self._rng = rng
         self._backoff = backoff
@@ -58,7 +60,8 @@ class Engine:
 
     def step(self) -> list[Decision] | None:
         """Make the next attempt. None if no pod is due."""
-        entry = self.queue.pop(self._clock())
+        began = self._clock()
+        entry = self.queue.pop(began)
         if entry is None:
             return None
         pod = self.cluster.pods[entry.key]
@@ -67,6 +70,7 @@ class Engine:
                 self.queue.gate(entry, "ScheduleAttemptFailure")
                 return []
             if pod.gang and (decisions := self._gangs.decide(pod)) is not None:
+                self.attempt_seconds = self._clock() - began
                 return decisions
             return [self._decide(entry, pod)]
         except PluginError as error:
@@ -106,7 +110,9 @@ class Engine:
     def _decide(self, entry: Entry, pod: Pod) -> Decision:
         profile, cluster = self.profiles[pod.spec.scheduler_name], self.cluster
         entry.attempts += 1
+        began = self._clock()
         result = self._attempt(profile, pod)
+        self.attempt_seconds = self._clock() - began
         if not isinstance(result, Failure):
             return self._outcomes.bind(profile, pod, result)
 

@@ -111,10 +111,12 @@ class InterPodAffinity(Plugin):
         self._needs_own_preference = ignore_preferred_terms_of_existing_pods
 
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
-        rules = pod.spec.pod_rules
+        rules, repelling = pod.spec.pod_rules, nodes.terms_selecting(pod, repelling=True)
+        if not (rules.affinity or rules.anti_affinity or repelling):
+            return None
         theirs = [
             _Presence(_Repelling(terms), key, nodes)
-            for key, terms in _by_key(nodes.terms_selecting(pod, repelling=True))
+            for key, terms in _by_key(repelling)
         ]
         if not (rules.affinity or rules.anti_affinity or any(p.totals.any() for p in theirs)):
             return None
@@ -176,12 +178,15 @@ class InterPodAffinity(Plugin):
         preferred = pod.spec.pod_rules.preferred
         if self._needs_own_preference and not preferred:
             return None
+        attracting = nodes.terms_selecting(pod, repelling=False)
+        if not (preferred or attracting):
+            return None
         pulls: list[tuple[Tally, str, int]] = [
             (_matching([term], nodes), term.topology_key, weight) for term, weight in preferred
         ]
         pulls += [
             (_Attracting(terms, self._required_weight), key, 1)
-            for key, terms in _by_key(nodes.terms_selecting(pod, repelling=False))
+            for key, terms in _by_key(attracting)
         ]
         raw = None
         for tally, key, weight in pulls:

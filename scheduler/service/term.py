@@ -109,7 +109,7 @@ class Term:
             if decisions is None:
                 return False
             if decisions:
-                timed(time.monotonic() - began)
+                timed(self.engine.attempt_seconds)
             for decision in decisions:
                 if isinstance(decision, Bind):
                     dispatcher.bind(decision, began)

@@ -16,7 +16,7 @@ from scheduler.state.trait_index import TraitIndex
 
 K = TypeVar("K")
 
-MAX_TALLIES = 256
+MAX_TALLIES = 512
 # Doubles add integers exactly below 2**53, which 1,024 pods under this weight cannot reach.
 _EXACT_WEIGHT = 2**43
 
@@ -103,16 +103,16 @@ class Census:
     def reserve(self, rows: int) -> None:
         if rows > self._capacity:
             self._capacity = max(rows, 2 * self._capacity)
-            for column in self._columns.values():
+            for column in self._columns.kept():
                 column.store(widened(column.sums, self._capacity))
 
     def sums(self, tally: Tally) -> Numbers:
         """By node row, and longer than there are nodes."""
-        return (self._columns.use(tally) or self._start(tally)).shown
+        return (self._columns[tally] or self._start(tally)).shown
 
     def weights(self, tally: Tally) -> Numbers:
         """By template id."""
-        column = self._columns.use(tally) or self._start(tally)
+        column = self._columns[tally] or self._start(tally)
         if column.by_id is None:
             column.by_id = np.zeros(2 * self.id_limit)
             for kin in column.members:
@@ -148,7 +148,7 @@ class Census:
         sums = np.bincount(rows, amounts, self._capacity) if rows else np.zeros(self._capacity)
         column.store(sums.astype(np.float64, copy=False))
         self._interested.add(column, [] if clue is None else [clue])
-        if dropped := self._columns.keep(tally, column):
+        for dropped in self._columns.keep(tally, column):
             self._interested.discard(dropped)
             for kin in dropped.members:
                 del kin.weights[dropped]
@@ -168,7 +168,7 @@ class Census:
             return self._free_ids.pop()
         self.id_limit += 1
         if self.id_limit & (self.id_limit - 1) == 0:  # Tables of twice the limit last till here.
-            for column in self._columns.values():
+            for column in self._columns.kept():
                 column.by_id = None
         return self.id_limit - 1
 

@@ -66,7 +66,7 @@ class NodeTable:
         self.row_of[node.name] = row
         for name, size in node.images.items():
             self.images.setdefault(name, {})[row] = size
-        for column in (*self._numbers.values(), *self._codes.values()):
+        for column in (*self._numbers.kept(), *self._codes.kept()):
             column.set(row, node)
 
     def pop(self) -> Node:
@@ -84,14 +84,14 @@ class NodeTable:
 
     def column(self, key: Hashable, read: Callable[[Node], Any], dtype: DTypeLike) -> NDArray[Any]:
         """By row, and perhaps longer than there are nodes."""
-        column = self._numbers.use(key)
+        column = self._numbers[key]
         if column is None:
             column = _Column(read, self.nodes, dtype)
             self._numbers.keep(key, column)
         return column.shown
 
     def domains(self, key: Hashable, read: Callable[[Node], Hashable]) -> Domains:
-        column = self._codes.use(key)
+        column = self._codes[key]
         # Values outlive their nodes, and host names never repeat: start again when most are dead.
         if column is None or len(column.code_of) > 2 * len(self.nodes) + 16:
             column = _CodeColumn(read, self.nodes)

@@ -1,26 +1,34 @@
-"""A bounded cache."""
+"""A bounded cache whose hits cost one dict look-up."""
 
-from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import TypeVar
 
 V = TypeVar("V")
 
 
-class Recent(OrderedDict[Hashable, V]):
-    """Keeps the `limit` entries used last."""
+class Recent(dict[Hashable, V | None]):
+    """Indexing gives None for what it lacks. It keeps about `limit` entries, in two generations."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()
-        self._limit = limit
+        self._generation = limit // 2
+        self._older: dict[Hashable, V] = {}
 
-    def use(self, key: Hashable) -> V | None:
-        value = self.get(key)
+    def __missing__(self, key: Hashable) -> V | None:
+        value = self._older.pop(key, None)
         if value is not None:
-            self.move_to_end(key)
+            self[key] = value
         return value
 
-    def keep(self, key: Hashable, value: V) -> V | None:
-        """Store an entry, and return the one that had to go."""
+    def keep(self, key: Hashable, value: V) -> Collection[V]:
+        """Store an entry, and return those that had to go."""
+        dropped: Collection[V] = ()
+        if len(self) >= self._generation and key not in self:
+            dropped = self._older.values()
+            self._older = {key: kept for key, kept in self.items() if kept is not None}
+            self.clear()
         self[key] = value
-        return self.popitem(last=False)[1] if len(self) > self._limit else None
+        return dropped
+
+    def kept(self) -> list[V]:
+        return [value for value in (*self.values(), *self._older.values()) if value is not None]

@@ -15,7 +15,7 @@ from scheduler.state.ranking import Ranking
 from scheduler.state.recent import Recent
 from scheduler.state.store import Objects, Store
 
-MAX_MEMOS = 512
+MAX_MEMOS = 1024
 
 
 class Members:

@@ -240,7 +240,7 @@ class Nodes:
         For a node that means its labels, taints, cordon, allocatable or images.
         """
         tables = self._tables
-        if (kept := tables.memos.use(key)) is not None:
+        if (kept := tables.memos[key]) is not None:
             for kind in kinds:
                 if tables.changed_at[kind] > kept[0]:
                     break
