@@ -51,6 +51,13 @@ class Admission:
 
     def admit(self, pod: Object) -> Object:
         """A copy of `pod` as the server would store it. Raises `FieldError` for a wrong type."""
+        return self._admit(pod, refuse=self.complete)
+
+    def defaulted(self, pod: Object) -> Object:
+        """Like `admit`, for a pod that already runs and so cannot be refused."""
+        return self._admit(pod, refuse=False)
+
+    def _admit(self, pod: Object, *, refuse: bool) -> Object:
         pod = decoded(pod, "Pod")
         metadata, spec = pod.setdefault("metadata", {}), pod.setdefault("spec", {})
         metadata["namespace"] = metadata.get("namespace") or "default"
@@ -63,7 +70,7 @@ class Admission:
         _default_tolerations(spec)
         _merge_label_keys(spec, metadata.get("labels", {}))
         faults = [*self._set_priority(spec), *self._set_runtime(spec)]
-        if self.complete:
+        if refuse:
             faults += [*limits.breaches(spec, ranges), *_invalid(spec)]
             if faults:
                 raise RefusedError(faults[0])

@@ -25,13 +25,17 @@ def _raise(error: BerthError) -> None:
 
 
 def read(
-    paths: Iterable[str | Path], on_error: Callable[[BerthError], object] = _raise
+    paths: Iterable[str | Path],
+    on_error: Callable[[BerthError], object] = _raise,
+    *,
+    skip_others: bool = False,
 ) -> Iterator[Manifest]:
     """Every API object under `paths`, in order.
 
     A file that cannot be read goes to `on_error` with its line and cause; if that returns, the next
     file is read. A file found in a folder may hold other things (Helm values, CI settings), which
-    are passed over. A file that was asked for by name must hold only API objects.
+    are passed over. A file that was asked for by name must hold only API objects, unless
+    `skip_others` is set.
     """
     for path in map(Path, paths):
         is_folder = str(path) != STDIN and path.is_dir()
@@ -40,7 +44,7 @@ def read(
             on_error(BerthError(f"{path}: no .yaml, .yml or .json file in this folder"))
         for file in files:
             try:
-                yield from _read_file(file, strict=not is_folder)
+                yield from _read_file(file, strict=not (is_folder or skip_others))
             except BerthError as error:
                 on_error(error)
 

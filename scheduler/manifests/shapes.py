@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from scheduler.manifests.amounts import amount
 from scheduler.manifests.manifest import FieldError, FieldPath
+from scheduler.model.quantity import thousandths
+from scheduler.model.wire import Unreadable
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ _CONTAINER = {
     "ports": [{"containerPort": int, "hostPort": int, "hostIP": str, "protocol": str}],
 }
 
-METADATA = {"name": str, "generateName": str, "namespace": str, "labels": STRINGS}
+METADATA = {
+    **dict.fromkeys(("name", "generateName", "namespace", "uid", "resourceVersion"), str),
+    "labels": STRINGS,
+    "annotations": STRINGS,
+}
 CLAIM = {
     "metadata": METADATA,
     "spec": {"storageClassName": str, "volumeName": str, "resources": _RESOURCES},
@@ -142,7 +147,6 @@ _BY_KIND: dict[str, Any] = {
         "overhead": {"podFixed": AMOUNTS},
         "scheduling": {"nodeSelector": STRINGS, "tolerations": _TOLERATIONS},
     },
-    "StorageClass": {"metadata": {**METADATA, "annotations": STRINGS}},
 }
 _NOUNS = {
     str: "text",
@@ -184,8 +188,10 @@ def _conform(value: Any, shape: Any, path: FieldPath) -> Any:
         }
     if shape is Quantity:
         text = str(value).strip()
-        if amount(text) is None:
-            raise FieldError(path, f"{text[:40]!r} is not a quantity such as 500m or 2Gi")
+        try:
+            thousandths(text)
+        except Unreadable as error:
+            raise FieldError(path, str(error)) from None
         return text
     wanted = dict if type(shape) is MapOf else shape if type(shape) is type else type(shape)
     hint = "; put it in quotes" if shape is str and isinstance(value, int | float) else ""

@@ -62,7 +62,10 @@ def template_pod(workload: Object, admission: Admission = _NO_CLUSTER) -> Object
 class Workload:
     """Stamps out pods. They share their unchanged parts, so treat them as read-only."""
 
-    def __init__(self, workload: Object, admission: Admission = _NO_CLUSTER) -> None:
+    def __init__(
+        self, workload: Object, admission: Admission = _NO_CLUSTER, revision: str = ""
+    ) -> None:
+        """`revision` is the hash that running pods of this same template carry."""
         self.object = workload = decoded(workload)
         self.kind: str = workload["kind"]
         metadata = workload.setdefault("metadata", {})
@@ -73,7 +76,8 @@ class Workload:
         template = _at(workload, TEMPLATE_PATHS[self.kind])
         if "spec" not in template:
             raise FieldError((*TEMPLATE_PATHS[self.kind], "spec"), "missing")
-        self._revision = _digest(template)
+        self._revision = revision or _digest(template)
+        self.labels: dict[str, str] = template.get("metadata", {}).get("labels", {})
         self._uid = metadata.get("uid") or _digest([self.kind, self.namespace, self.name], 32)
         # Real names end in random letters. The digest keeps two workloads of one name apart.
         self._prefix = f"{self.name}-{_digest([self.kind, self._revision], 5)}"
@@ -143,14 +147,13 @@ class Workload:
         elif self.kind == "CronJob":
             owner["kind"] = "Job"
         elif self.kind == "ReplicationController" and not self._spec.get("selector"):
-            labels = self._spec["template"].get("metadata", {}).get("labels", {})
-            owner["spec"] = {"selector": labels}
+            owner["spec"] = {"selector": self.labels}
         return owner
 
     def _first_draft(self, template: Object) -> Object:
         """What the controller would send to the API server, less each replica's identity."""
         written, spec = template.get("metadata", {}), template["spec"]
-        metadata = {"namespace": self.namespace, "labels": written.get("labels", {})}
+        metadata = {"namespace": self.namespace, "labels": self.labels}
         if self.owner is None:
             metadata = written | metadata
         else:

@@ -7,7 +7,7 @@ import pytest
 
 from berth.sandbox.api import ApiError
 from scheduler.manifests import Admission, RefusedError, Workload, is_workload, read, replicas
-from scheduler.manifests.amounts import amount
+from scheduler.model.quantity import thousandths
 from tests.support import builders, eventually
 
 FILE = Path(__file__).with_name("workloads.yaml")
@@ -45,7 +45,7 @@ def numbers(value, inside=False):
         return {key: numbers(item, inside or key in holders) for key, item in value.items()}
     if isinstance(value, list):
         return [numbers(item) for item in value]
-    return float(amount(value)) if inside and value else value
+    return thousandths(value) if inside and value else value
 
 
 def scheduling_fields(pod):

@@ -1,0 +1,38 @@
+"""`berth explain`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+
+
+def explain(
+    pod: Annotated[str, Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")],
+    namespace: Namespace = None,
+    output: Output = Format.TEXT,
+    config: Config = None,
+    plugin: Plugins = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say why a pod is Pending and what would help, or how it got to its node. Writes nothing."""
+    import asyncio
+
+    import msgspec
+
+    from berth.cli.inquiry import inquire
+    from berth.reports import explanation_text
+    from scheduler.kube.credentials import Credentials
+    from scheduler.policy import load_policy
+
+    policy = load_policy(config, plugin)
+    credentials = Credentials(kubeconfig, context)
+    prefix, _, name = pod.rpartition("/")
+    if prefix in ("", "po", "pod", "pods"):
+        prefix = namespace or credentials.namespace
+    found = asyncio.run(inquire(credentials, prefix, name, policy))
+    if output is Format.JSON:
+        print(msgspec.json.encode(found).decode())
+    else:
+        print(explanation_text.render(found))

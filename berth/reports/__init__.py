@@ -1,0 +1,1 @@
+"""Simulations and explanations, as people read them."""

@@ -1,0 +1,64 @@
+"""A simulation as one page that needs no other file and no network."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+
+from berth.reports import words
+from berth.reports.simulation_text import comparison
+from scheduler.analysis.report import NodeResult, Report
+from scheduler.analysis.words import counted
+
+MOST_ROWS = 500
+# Up to this many nodes, each is a tile with its name on it.
+MOST_TILES = 60
+_MOST_NAMED = 6
+
+
+def render(reports: Sequence[Report]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("berth.reports", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("simulation.html").render(
+        reports=reports,
+        maps=[_heat_map(report) for report in reports],
+        resources=list(reports[0].usage),
+        comparison=comparison(reports),
+        tiles=len(reports[0].nodes) <= MOST_TILES,
+        most_rows=MOST_ROWS,
+        words=words,
+        counted=counted,
+    )
+
+
+def _heat_map(report: Report) -> list[dict[str, Any]]:
+    arrivals: dict[str, Counter[str]] = defaultdict(Counter)
+    for workload in report.workloads:
+        for node_name in workload.placements.values():
+            arrivals[node_name][workload.name] += 1
+    zones: dict[str, list[Any]] = defaultdict(list)
+    for node in report.nodes:
+        zones[node.zone].append(_cell(node, list(report.usage), arrivals[node.name]))
+    return [{"zone": zone or "no zone", "nodes": nodes} for zone, nodes in sorted(zones.items())]
+
+
+def _cell(node: NodeResult, resources: list[str], arrivals: Counter[str]) -> list[Any]:
+    """Name, [share, text] for each resource or None where it has none, and the new pods."""
+    usage = [
+        [
+            round(used.share, 3),
+            f"{words.rounded(name, used.after)} of {words.rounded(name, used.allocatable)}",
+        ]
+        if (used := node.usage.get(name)) and used.allocatable
+        else None
+        for name in resources
+    ]
+    named = [f"{name} x{count}" for name, count in arrivals.most_common(_MOST_NAMED)]
+    more = " and others" if len(arrivals) > _MOST_NAMED else ""
+    return [node.name, usage, ", ".join(named) + more]
