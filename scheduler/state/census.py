@@ -9,7 +9,7 @@ import numpy as np
 from scheduler.model.constraints import PodTerm
 from scheduler.model.pod import Template
 from scheduler.model.selectors import Clue
-from scheduler.state.arrays import Numbers, read_only, widened
+from scheduler.state.arrays import Numbers, keep_scratch_memory, read_only, widened
 from scheduler.state.recent import Recent
 from scheduler.state.tallies import Tally
 from scheduler.state.trait_index import TraitIndex
@@ -103,6 +103,7 @@ class Census:
     def reserve(self, rows: int) -> None:
         if rows > self._capacity:
             self._capacity = max(rows, 2 * self._capacity)
+            keep_scratch_memory(self._capacity)
             for column in self._columns.kept():
                 column.store(widened(column.sums, self._capacity))
 
