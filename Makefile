@@ -22,10 +22,13 @@ demo: $(READY)
 	$(BIN)/berth sandbox -- $(BIN)/python examples/demo.py
 
 chaos: $(READY)
-	$(BIN)/pytest tests/chaos -m long --capture=no
+	$(BIN)/pytest tests/chaos tests/service -m long --capture=no
 
 soak: $(READY)
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+parity: $(READY)
+	$(BIN)/pytest -m '' -rP tests/parity
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -44,7 +44,12 @@ class Run:
         return eventually(lambda: next((r for r in self.replicas if r.scheduler.leading()), None))
 
     def settle(self):
-        eventually(lambda: self.workload.assert_settled(whole_gangs=self.alone), 90, 0.2)
+        def settled():
+            for replica in self.replicas:
+                replica.scheduler.process.check()
+            return self.workload.assert_settled(whole_gangs=self.alone)
+
+        eventually(settled, timeout=90, interval=0.2)
 
     def inject(self, faults, count):
         """Every kind in turn, in a fresh random order each time round."""

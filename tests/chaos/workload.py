@@ -31,6 +31,11 @@ def condition_of(pod):
     return next((each for each in conditions if each["type"] == "PodScheduled"), {})
 
 
+def pod_group(name, size):
+    kind = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
+    return {**kind, "metadata": {"name": name}, "spec": {"minMember": size}}
+
+
 class Workload:
     """Only this class ever frees room, and it looks first. So it sees every overcommit."""
 
@@ -65,14 +70,7 @@ class Workload:
         """Members are urgent, so that none is ever preempted and a gap is always Berth's fault."""
         name, size = f"gang-{next(self._serial)}", self.random.randint(2, 5)
         cpu = self.random.choice([250, 500, 1000])
-        self.api.create(
-            {
-                "apiVersion": "scheduling.x-k8s.io/v1alpha1",
-                "kind": "PodGroup",
-                "metadata": {"name": name},
-                "spec": {"minMember": size},
-            }
-        )
+        self.api.create(pod_group(name, size))
         options = {"cpu": f"{cpu}m", "labels": {GROUP: name}, "priority_class_name": "urgent"}
         self.api.create_all(builders.pod(f"{name}-{i}", **options) for i in range(size))
         return size * cpu
