@@ -8,7 +8,18 @@ import sys
 
 import typer
 
-from berth.cli import controller, explain, lint, run, sandbox, simulate, webhook
+from berth.cli import (
+    bind,
+    controller,
+    drain_plan,
+    explain,
+    lint,
+    rebalance,
+    run,
+    sandbox,
+    simulate,
+    webhook,
+)
 from scheduler.errors import BerthError
 from scheduler.text import printable
 
@@ -29,6 +40,9 @@ app.command()(sandbox.sandbox)
 app.command()(run.run)
 app.command()(explain.explain)
 app.command()(simulate.simulate)
+app.command()(drain_plan.drain_plan)
+app.command()(rebalance.rebalance)
+app.command()(bind.bind)
 app.command()(controller.controller)
 app.command()(webhook.webhook)
 app.command()(lint.lint)

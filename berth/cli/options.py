@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 
 class Format(StrEnum):
@@ -27,3 +27,10 @@ Namespace = Annotated[
     str | None, Option("--namespace", "-n", help="Default: the context's namespace.")
 ]
 Output = Annotated[Format, Option("--output", "-o", help="Output format.")]
+PodName = Annotated[str, Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")]
+
+
+def locate(pod: str, default_namespace: str) -> tuple[str, str]:
+    """The namespace and the name in a `PodName`."""
+    prefix, _, name = pod.rpartition("/")
+    return default_namespace if prefix in ("", "po", "pod", "pods") else prefix, name

@@ -28,7 +28,11 @@ def _lines(plan: DrainPlan) -> Iterator[str]:
         yield from _rest(len(moving), "pod")
     yield from _grouped(
         "Would be preempted",
-        [(each, f"to make room for {each.preempted_by}") for each in plan.pods if each.preempted_by],
+        [
+            (each, f"to make room for {each.preempted_by}")
+            for each in plan.pods
+            if each.preempted_by
+        ],
     )
     for fate, (heading, _) in _TROUBLES.items():
         yield from _grouped(heading, [(e, e.reason) for e in plan.pods if e.fate is fate])

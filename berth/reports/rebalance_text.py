@@ -28,7 +28,9 @@ def _lines(plan: RebalancePlan, max_moves: int, applying: bool) -> Iterator[str]
         yield ""
     if plan.unexamined:
         full = len(plan.moves) == max_moves
-        cause = f"--max-moves is {max_moves}" if full else "the search is bounded; narrow it with -n"
+        cause = (
+            f"--max-moves is {max_moves}" if full else "the search is bounded; narrow it with -n"
+        )
         yield f"Not examined to the end: {counted(plan.unexamined, 'problem')} ({cause})."
     if not plan.moves:
         yield "Nothing to move."

@@ -25,11 +25,8 @@ _DEFAULT_BACKOFF_LIMIT = 6
 class Owners:
     """A `Background` over objects as JSON, by kind and then by key. Good for one plan."""
 
-    def __init__(
-        self, objects: Mapping[str, Mapping[str, bytes]], admission: Admission, *, whole: bool
-    ) -> None:
-        """`whole` says that `admission` lacks no class, so that its refusals can be believed."""
-        self._objects, self._admission, self._whole = objects, admission, whole
+    def __init__(self, objects: Mapping[str, Mapping[str, bytes]], admission: Admission) -> None:
+        self._objects, self._admission = objects, admission
         self._read: dict[tuple[str, str, str], Controller | None] = {}
 
     def json(self, pod: Pod) -> bytes:
@@ -56,9 +53,7 @@ class Owners:
         try:
             draft = template_pod(obj, self._admission)
         except RefusedError as error:
-            if self._whole:
-                return Controller(refusal=f"the API server would refuse a new pod: {error}")
-            draft = template_pod(obj)
+            return Controller(refusal=f"the API server would refuse a new pod: {error}")
         spec, status = obj["spec"], obj.get("status") or {}
         rolling = (spec.get("updateStrategy") or {}).get("rollingUpdate") or {}
         return Controller(

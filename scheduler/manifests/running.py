@@ -45,7 +45,9 @@ def bring_up(
             raw = msgspec.json.encode(obj | {"spec": spec})
             objects[owner.kind].setdefault(f"{namespace}/{owner.name}", raw)
     _count_budgets(snapshot, cluster)
-    return cluster, Owners(objects, snapshot.admission, whole=whole)
+    # A class that is missing from files, or that the user may not list, may exist all the same.
+    snapshot.admission.complete = whole
+    return cluster, Owners(objects, snapshot.admission)
 
 
 def _start_new_workloads(

@@ -1,0 +1,32 @@
+"""`berth bind`."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from berth.cli.options import Config, Context, Kubeconfig, Namespace, Plugins, PodName, locate
+
+
+def bind(
+    pod: PodName,
+    node: Annotated[str, Argument(metavar="NODE")],
+    force: Annotated[bool, Option("--force", help="Bind although the filters object.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only run the filters.")] = False,
+    namespace: Namespace = None,
+    config: Config = None,
+    plugin: Plugins = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Put a Pending pod on a node, if the scheduler's filters allow it. Exits 1 if they do not."""
+    import asyncio
+
+    from berth.cli.binding import run
+    from scheduler.kube.credentials import Credentials
+    from scheduler.policy import load_policy
+
+    policy = load_policy(config, plugin)
+    credentials = Credentials(kubeconfig, context)
+    key = "/".join(locate(pod, namespace or credentials.namespace))
+    allowed = asyncio.run(run(credentials, policy, key, node, force=force, dry_run=dry_run))
+    raise Exit(0 if allowed else 1)

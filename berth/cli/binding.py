@@ -1,0 +1,47 @@
+"""Checks and makes one binding, and tells the user how it went."""
+
+import sys
+
+from berth.cli.sources import note
+from berth.reports.columns import joined
+from scheduler.analysis.binding import find_node, objections
+from scheduler.errors import BerthError
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.schedulers import find_schedulers, policy_notice
+from scheduler.moves.binding import bind, preparations
+from scheduler.plugins.contract import PluginError
+from scheduler.policy import Policy
+from scheduler.state.cluster import Cluster
+from scheduler.sync import load
+
+
+async def run(
+    credentials: Credentials, policy: Policy, key: str, name: str, *, force: bool, dry_run: bool
+) -> bool:
+    cluster = Cluster()
+    async with Client(credentials) as client:
+        note(policy_notice(await find_schedulers(client), policy.hash))
+        await load(client, cluster)
+        pod = cluster.pods.get(key)
+        if pod is None:
+            raise BerthError(f"there is no unfinished pod {key}")
+        node, profile = find_node(name, cluster), policy.profile_for(pod.spec.scheduler_name)
+        reasons = objections(pod, node, profile, cluster)
+        try:
+            steps = preparations(pod, node, profile, cluster)
+        except PluginError as error:
+            steps, reasons = [], reasons or [str(error)]
+        if reasons:
+            verdict = "Forcing" if force else "Refusing to bind"
+            lines = [f"{verdict} {key} to {node.name}:", *(f"  {reason}" for reason in reasons)]
+            lines += [] if force else ["Pass --force to bind it all the same."]
+            print(joined(lines), file=sys.stderr)
+            if not force:
+                return False
+        if not dry_run:
+            if steps:
+                note("waiting for its volumes to be bound")
+            await bind(client, cluster, pod, node, steps)
+    print(joined([f"{key} {'would be' if dry_run else 'is'} bound to {node.name}"]))
+    return True

@@ -1,0 +1,55 @@
+"""`berth drain-plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from berth.cli.options import Config, Context, Format, Kubeconfig, Output, Plugins
+from scheduler.errors import BerthError
+
+
+def drain_plan(
+    nodes: Annotated[
+        list[str] | None, Argument(metavar="[NODE]...", help="In the order of the drain.")
+    ] = None,
+    selector: Annotated[
+        str | None, Option("--selector", "-l", help="Drain the nodes with these labels.")
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        Option("--filename", "-f", metavar="PATH", help="Read the cluster from it. Repeatable."),
+    ] = None,
+    on_cluster: Annotated[
+        bool, Option("--cluster", help="Put the files on top of the live cluster.")
+    ] = False,
+    output: Output = Format.TEXT,
+    config: Config = None,
+    plugin: Plugins = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show where each pod would go if nodes were drained. Writes nothing.
+
+    Exits 0 if every pod would run again elsewhere, 1 if not, and 2 if the input cannot be read.
+    """
+    if bool(nodes) == (selector is not None):
+        raise BerthError("name the nodes to drain, or pass -l SELECTOR, but not both")
+
+    import msgspec
+
+    from berth.cli.draining import foresee
+    from berth.reports import drain_text
+    from scheduler.manifests.selector_text import parse_selector
+    from scheduler.policy import load_policy
+
+    which = (nodes or []) if selector is None else parse_selector(selector)
+    policy = load_policy(config, plugin)
+    credentials = None
+    if on_cluster or not files:
+        from scheduler.kube.credentials import Credentials
+
+        credentials = Credentials(kubeconfig, context)
+    plan = foresee(which, files or [], credentials, policy)
+    print(msgspec.json.encode(plan).decode() if output is Format.JSON else drain_text.render(plan))
+    raise Exit(0 if plan.safe else 1)

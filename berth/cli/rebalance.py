@@ -1,0 +1,56 @@
+"""`berth rebalance`."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from berth.cli.options import Config, Context, Format, Kubeconfig, Output, Plugins
+from scheduler.errors import BerthError
+
+
+def rebalance(
+    namespace: Annotated[
+        str | None, Option("--namespace", "-n", help="Move pods of this namespace.")
+    ] = None,
+    everywhere: Annotated[
+        bool, Option("--all-namespaces", "-A", help="Move pods of any namespace.")
+    ] = False,
+    apply: Annotated[bool, Option("--apply", help="Evict. Without it, only plan.")] = False,
+    max_moves: Annotated[int, Option(min=1, max=10_000, help="Stop after this many.")] = 10,
+    timeout: Annotated[
+        int,
+        Option(min=1, max=86_400, metavar="SECONDS", help="Wait this long for each replacement."),
+    ] = 300,
+    scheduler_name: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Move pods with this schedulerName. Default: the policy's."),
+    ] = None,
+    allow_downtime: Annotated[
+        bool, Option("--allow-downtime", help="Also move a workload's only Ready replica.")
+    ] = False,
+    output: Output = Format.TEXT,
+    config: Config = None,
+    plugin: Plugins = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Mend skewed spread and broken affinity, by evictions that trials show to help.
+
+    Exits 1 if --apply stopped because the cluster did not follow the plan.
+    """
+    if bool(namespace) == everywhere:
+        raise BerthError("pass either -n NAMESPACE or -A")
+
+    import asyncio
+
+    from berth.cli.rebalancing import run
+    from scheduler.analysis.movable import Scope
+    from scheduler.kube.credentials import Credentials
+    from scheduler.policy import load_policy
+
+    policy = load_policy(config, plugin)
+    scope = Scope(namespace or None, scheduler_name or policy.names, max_moves, allow_downtime)
+    credentials = Credentials(kubeconfig, context)
+    with policy.refreshing():
+        followed = asyncio.run(run(credentials, policy, scope, timeout if apply else None, output))
+    raise Exit(0 if followed else 1)
