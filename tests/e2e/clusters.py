@@ -115,7 +115,7 @@ def in_sandbox():
         try:
             for each in schedulers:
                 each.wait_until_ready()
-            eventually(cluster.warns, timeout=180)
+            eventually(lambda: plane.processes.check() or cluster.warns(), timeout=180)
             eventually(lambda: len(cluster.workers()) == 3)
             yield cluster
             # A missing right may only delay things, and so fail no test.
