@@ -59,7 +59,7 @@ def _remedies(found: Explanation) -> Iterator[str]:
         yield from (f"  - {change.text}" for change in suggestion.changes)
         yield f"  It then fits on {some(suggestion.nodes)}."
     elif found.nearest and not found.gang:
-        yield "No change to its requests or constraints, nor moving other pods, lets it fit."
+        yield "Found no change to its requests or constraints, and no pods to move, that would do."
     if new := found.new_nodes:
         yield f"With {counted(new.count, 'more node')} like {new.like}, it fits as it is."
 

@@ -14,7 +14,6 @@ from scheduler.analysis.words import counted
 MOST_ROWS = 500
 # Up to this many nodes, each is a tile with its name on it.
 MOST_TILES = 60
-_MOST_NAMED = 6
 
 
 def render(reports: Sequence[Report]) -> str:
@@ -59,6 +58,4 @@ def _cell(node: NodeResult, resources: list[str], arrivals: Counter[str]) -> lis
         else None
         for name in resources
     ]
-    named = [f"{name} x{count}" for name, count in arrivals.most_common(_MOST_NAMED)]
-    more = " and others" if len(arrivals) > _MOST_NAMED else ""
-    return [node.name, usage, ", ".join(named) + more]
+    return [node.name, usage, [f"{name} x{count}" for name, count in arrivals.most_common()]]

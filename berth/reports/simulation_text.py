@@ -22,13 +22,15 @@ def comparison(reports: Sequence[Report]) -> list[list[str]]:
         ["Nodes in use", *(f"{report.nodes_in_use:,}" for report in reports)],
     ]
     for name in reports[0].usage:
+        if name == "pods" or not any(report.usage[name].after for report in reports):
+            continue
         rows.append([f"{name} requested", *(f"{r.usage[name].share:.1%}" for r in reports)])
         rows.append([f"{name} on the fullest node", *(f"{_peak(r, name):.0%}" for r in reports)])
     return rows
 
 
 def _peak(report: Report, resource: str) -> float:
-    return max(node.usage[resource].share for node in report.nodes if resource in node.usage)
+    return max(node.usage[resource].share for node in report.nodes)
 
 
 def _single(report: Report) -> Iterator[str]:

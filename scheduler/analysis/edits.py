@@ -7,7 +7,7 @@ from scheduler.analysis.explanation import Change, JsonPatch
 from scheduler.analysis.words import resource_noun, spelled
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import amounts, as_quantity, is_extended
+from scheduler.model.quantity import amounts, as_quantity, is_exact
 from scheduler.plugins.node_matching import blocking_taints
 from scheduler.state.cluster import Cluster
 
@@ -76,9 +76,7 @@ def cut(pod: Pod, resource: str, to: int) -> Edit | None:
         return None
     patch: JsonPatch = []
     for path, holder, amount in _shares(spec, resource, budget):
-        # The limit of a resource that cannot be overcommitted must equal the request.
-        exact = is_extended(resource) or resource.startswith("hugepages-")
-        for field in ("requests", "limits") if exact else ("requests",):
+        for field in ("requests", "limits") if is_exact(resource) else ("requests",):
             if resource in holder["resources"].get(field, ()):
                 where = f"{path}/resources/{field}/{_escaped(resource)}"
                 patch.append(_set(where, as_quantity(resource, amount)))

@@ -26,7 +26,7 @@ class GangTrial:
         self.members = [
             pod
             for pod in cluster.tables.gangs[gang].pending.values()
-            if not any(gate.pre_enqueue(pod) for gate in profile.gates)
+            if not profile.holds_back(pod)
         ]
 
     def seat(self, *, may_preempt: bool = False) -> Seating:

@@ -85,7 +85,7 @@ def absent_scheduler(
         return  # Some scheduler has answered, so it runs with no Lease that we know.
     alive = sorted({served for each in schedulers or () if each.alive for served in each.names})
     working = {p.spec.scheduler_name for p in cluster.pods.values() if p.node_name} - {name}
-    known = {each.lower(): each for each in ("default-scheduler", *sorted(working), *alive)}
+    known = {_stem(each): each for each in ("default-scheduler", *sorted(working), *alive)}
     if name == "default-scheduler" and pod.spec.gates:
         return
     if schedulers is None:
@@ -93,7 +93,7 @@ def absent_scheduler(
     else:
         text = f"No scheduler has looked at it, and no Lease shows one that serves {name}."
         text += f" Running: {', '.join(alive)}." if alive else ""
-    close = difflib.get_close_matches(name.lower(), known, n=1)
+    close = difflib.get_close_matches(_stem(name), known, n=1, cutoff=0.7)
     meant = known[close[0]] if close else name
     if meant == name:
         yield Finding("no-such-scheduler", text), None
@@ -101,3 +101,9 @@ def absent_scheduler(
     patch = [{"op": "replace", "path": "/spec/schedulerName", "value": meant}]
     change = Change(f"set schedulerName to {meant}", "patch", "Pod", pod.key, patch)
     yield Finding("no-such-scheduler", f"{text} Did you mean {meant}?"), change
+
+
+def _stem(scheduler_name: str) -> str:
+    """What tells one name from another. People write kube-scheduler for the default one."""
+    stem = scheduler_name.lower().removesuffix("scheduler").rstrip("-_")
+    return "default" if stem == "kube" else stem

@@ -4,6 +4,7 @@ For each of the nearest nodes, make every edit that could matter, then take back
 pod fits without. Only trials say what fits, so users' plugins count too.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import combinations
@@ -26,8 +27,9 @@ from scheduler.model.pod_reader import read_pod
 from scheduler.state.arrays import Mask
 from scheduler.state.cluster import Cluster
 
-# Unlike nodes to start from, and how many of them are also tried with their pods moved away.
-MOST_STARTS = 24
+# Unlike nodes to start from: in all, of those that fail alike, and with their pods moved away.
+MOST_STARTS = 48
+MOST_STARTS_A_GROUP = 8
 MOST_STARTS_WITH_MOVES = 3
 _MOST_FOR_EVERY_SUBSET = 6
 
@@ -37,12 +39,15 @@ class Remedies:
         self._profile, self._pod, self._cluster = profile, pod, cluster
         misses = Misses(profile, pod, cluster)
         starts: dict[Hashable, tuple[Node, dict[str, int]]] = {}
+        taken: Counter[Hashable] = Counter()
         selected = pod.raw["spec"].get("nodeSelector", {})
         for row in [] if misses.refused else misses.nearest.tolist():
             node = cluster.nodes[row]
-            likeness = misses.rules_at(row), node.taints, *map(node.labels.get, selected)
-            room = {name: int(misses.free[name][row]) for name in misses.short(row)}
-            starts.setdefault(likeness, (node, room))
+            rules = misses.rules_at(row)
+            likeness = rules, node.taints, *map(node.labels.get, selected)
+            if likeness not in starts and taken[rules] < MOST_STARTS_A_GROUP:
+                taken[rules] += 1
+                starts[likeness] = node, {n: int(misses.free[n][row]) for n in misses.short(row)}
             if len(starts) == MOST_STARTS:
                 break
         self._starts = list(starts.values())

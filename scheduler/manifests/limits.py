@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 
 from scheduler.manifests.manifest import Object
-from scheduler.model.quantity import Amounts, amounts, as_quantity, thousandths
-from scheduler.model.requests import ContainerWire, ResourcesWire, effective_requests
+from scheduler.model.quantity import Amounts, amounts, as_quantity, is_exact, thousandths
+from scheduler.model.requests import (
+    CORE_RESOURCES,
+    ContainerWire,
+    ResourcesWire,
+    effective_requests,
+)
 
 
 def containers(spec: Object) -> list[Object]:
@@ -43,9 +48,13 @@ def breaches(spec: Object, limit_ranges: list[Object]) -> Iterator[str]:
         for c in containers(spec)
     ]
     for who, requests, limits in each:
-        for name, limit in limits.items():
-            if requests.get(name, 0) > limit:
+        for name, request in requests.items():
+            if request > limits.get(name, request):
                 yield f"{who} requests more {name} than its limit"
+            elif is_exact(name) and request != limits.get(name):
+                yield f"{who} needs a limit for {name} that equals its request"
+            elif "/" not in name and name not in CORE_RESOURCES and not is_exact(name):
+                yield f"{who} requests {name}, which is not a resource that Kubernetes knows"
     for limit_range in limit_ranges:
         whole = [{**_total(spec, f), **_amounts(spec, f)} for f in ("requests", "limits")]
         subjects = {"Container": each, "Pod": [("the pod", whole[0], whole[1])]}

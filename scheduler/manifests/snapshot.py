@@ -9,6 +9,7 @@ from scheduler.manifests.admission import Admission
 from scheduler.manifests.manifest import FieldError, Manifest, Object
 from scheduler.manifests.shapes import decoded
 from scheduler.manifests.workloads import is_workload
+from scheduler.model.constraints import HOSTNAME
 from scheduler.model.kinds import Kind, key_of
 from scheduler.model.node import read_node
 from scheduler.model.records import read_record
@@ -81,10 +82,10 @@ class Snapshot:
         if kind is None or obj["apiVersion"].rpartition("/")[0] not in _GROUPS:
             return
         obj = decoded(obj)
-        if not manifest.name:
+        if not obj["metadata"].get("name"):
             raise FieldError(("metadata", "name"), "missing")
         if kind is Kind.NODE:
-            _check_node(obj)
+            _complete_node(obj)
         else:
             read_record(kind, obj)
         self._keep(kind, obj)
@@ -132,12 +133,17 @@ class Snapshot:
         return key
 
 
-def _check_node(node: Object) -> None:
+def _complete_node(node: Object) -> None:
     status = node.setdefault("status", {})
     status.setdefault("allocatable", status.get("capacity", {}))
-    if "pods" not in status["allocatable"] and "uid" not in node["metadata"]:
-        cause = "it needs `pods`, such as {cpu: 8, memory: 32Gi, pods: 110}"
-        raise FieldError(("status", "allocatable"), cause)
+    metadata = node["metadata"]
+    if "uid" not in metadata:
+        # Written by hand. Without the kubelet's labels, host anti-affinity would bind nothing.
+        own = {HOSTNAME: metadata["name"], "kubernetes.io/os": "linux"}
+        metadata["labels"] = own | metadata.get("labels", {})
+        if "pods" not in status["allocatable"]:
+            cause = "it needs `pods`, such as {cpu: 8, memory: 32Gi, pods: 110}"
+            raise FieldError(("status", "allocatable"), cause)
     if problem := read_node(node).problem:
         raise Unreadable(problem)
 

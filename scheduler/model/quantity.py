@@ -51,6 +51,11 @@ def is_extended(resource: str) -> bool:
     )
 
 
+def is_exact(resource: str) -> bool:
+    """Whether it cannot be overcommitted, so that a request must equal its limit."""
+    return is_extended(resource) or resource.startswith("hugepages-")
+
+
 def is_scalar(resource: str) -> bool:
     """Whether kube-scheduler tracks it, beside cpu, memory and ephemeral storage."""
     return (

@@ -146,6 +146,21 @@ def test_a_missing_claim_does_not_hide_other_rules():
     assert found.suggestion is None
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("kube-scheduler", "default-scheduler"),
+        ("Default", "default-scheduler"),
+        ("berth-scheduler", "berth"),
+        ("my-scheduler", None),
+    ],
+)
+def test_a_scheduler_name_that_nobody_serves(written, meant):
+    found = explained(pod("p", scheduler=written) | {"status": {}}, node("a"), pod("x", node="a"))
+    assert list(findings(found)) == ["no-such-scheduler"]
+    assert advice(found) == [f"set schedulerName to {meant}"] if meant else not found.suggestion
+
+
 def test_a_cluster_with_no_nodes():
     assert "0 of 0 nodes" in render(explained(pod("p")))
 

@@ -181,6 +181,11 @@ def test_a_pod_waits_for_the_one_that_it_needs(simulate):
     assert list(hosts(report).values()) == [2]
 
 
+def test_a_bare_node_gets_the_labels_of_a_kubelet(simulate):
+    bare = node("a") | {"metadata": {"name": "a"}}
+    assert hosts(simulate(bare, yaml.safe_load((EXAMPLES / "cache.yaml").read_text()))) == {"a": 1}
+
+
 def test_a_gang_is_placed_whole_or_not_at_all(simulate):
     nodes, (group, job) = (
         yaml.safe_load(NODES.read_text()),

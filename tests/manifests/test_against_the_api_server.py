@@ -7,6 +7,7 @@ import pytest
 
 from berth.sandbox.api import ApiError
 from scheduler.manifests import Admission, RefusedError, Workload, is_workload, read, replicas
+from scheduler.manifests.shapes import decoded
 from scheduler.model.quantity import thousandths
 from tests.support import builders, eventually
 
@@ -111,6 +112,8 @@ def ranged(*resources):
         (ranged({"limits": {"cpu": "3"}}), "container c0 is over the maximum cpu"),
         (ranged({"requests": {"cpu": "10m"}}), "under the minimum cpu"),
         (ranged({"requests": {"memory": "10Mi"}}), "ratio"),
+        (ranged({"requests": {"example.com/gpu": "1"}}), "needs a limit for example.com/gpu"),
+        (ranged({"limits": {"gpu": "1"}}), "gpu, which is not a resource"),
         (ranged({}, {}, {}), "the pod is over the maximum cpu"),
     ],
 )
@@ -119,3 +122,23 @@ def test_the_same_refusals(applied, pod, cause):
         applied.create(pod)
     with pytest.raises(RefusedError, match=cause):
         ADMISSION.admit(pod)
+
+
+def test_no_real_field_is_taken_for_a_slip_or_a_wrong_type(full_cluster):
+    definitions = full_cluster.api.request("GET", "/openapi/v2")["definitions"]
+
+    def sample(schema):
+        if schema.get("$ref", "").endswith("Quantity"):
+            return "1"
+        if "$ref" in schema:
+            return sample(definitions[schema["$ref"].rpartition("/")[2]])
+        if schema["type"] == "array":
+            return [sample(schema["items"])]
+        if schema["type"] == "object":
+            return {name: sample(field) for name, field in schema.get("properties", {}).items()}
+        return {"string": "a", "integer": 1, "boolean": True}[schema["type"]]
+
+    kinds = {*(obj["kind"] for obj in OBJECTS), "Node", "Service", "PersistentVolumeClaim"}
+    for kind in kinds:
+        whole = sample(next(v for name, v in definitions.items() if name.endswith(f".v1.{kind}")))
+        assert decoded(whole, kind) == whole
