@@ -32,15 +32,19 @@ class FunctionPlugin(Plugin):
     def __init__(self, **args: Any) -> None:
         self._function = partial(self.function, **args) if args else self.function
 
-    def _answers(self, pod: Pod, nodes: Iterable[Node]) -> list[Any]:
+    def _answers(self, pod: Pod, nodes: Nodes | list[Node]) -> list[Any]:
         """`map` keeps the loop in C. The function's own time is then nearly all of the cost."""
         data = [repeat(self.refreshed)] if self.implements("refresh") else []
-        return list(map(self._function, repeat(pod), nodes, *data))
+        answers = list(map(self._function, repeat(pod), nodes, *data))
+        if len(answers) < len(nodes):
+            raise RuntimeError(
+                "the function raised StopIteration"
+            )  # Which `map` takes for the end.
+        return answers
 
     def _check(
         self, stage: str, answers: list[Any], nodes: Iterable[Node], sound: Any, wanted: str
     ) -> None:
-        # A function that raises StopIteration ends `map` early, and `strict` reports that.
         for answer, node in zip(answers, nodes, strict=True):
             if not isinstance(answer, sound):
                 cause = f"returned {reprlib.repr(answer)} for node {node.name}; expected {wanted}"
@@ -62,7 +66,7 @@ class _FunctionFilter(FunctionPlugin):
         answers = self._answers(pod, nodes)
         with suppress(TypeError, ValueError):
             flags = np.frombuffer(bytes(answers), np.uint8)
-            if len(flags) == len(nodes) and flags.max(initial=0) <= 1:
+            if flags.max(initial=0) <= 1:
                 return np.logical_not(flags)
         self._check("Filter", answers, nodes, bool | np.bool_, "True or False")
         return np.logical_not(answers)
@@ -84,8 +88,7 @@ class _FunctionScore(FunctionPlugin):
     def _rate(self, pod: Pod, nodes: list[Node]) -> Numbers:
         answers = self._answers(pod, nodes)
         with suppress(TypeError):
-            if len(answers) == len(nodes):
-                return np.frombuffer(array("d", answers))
+            return np.frombuffer(array("d", answers))
         self._check("Score", answers, nodes, Real, "a number")
         return np.array(answers, np.float64)
 
@@ -159,8 +162,8 @@ def _attach(
     """The function itself is returned, so that its author can still call it."""
     if not inspect.isfunction(inspect.unwrap(function)):
         raise TypeError("expected a function; give options by name, as in reason= or weight=")
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(refresh):
-        raise TypeError("a plugin's functions cannot be async; refresh= runs in its own thread")
+    if inspect.iscoroutinefunction(function):
+        raise TypeError("a plugin cannot be async; fetch outside data with refresh=")
     if cache and refresh:
         raise ValueError("a function of refreshed data cannot be cached")
     wanted = ("pod", "node", "data") if refresh else ("pod", "node")

@@ -22,6 +22,7 @@ from scheduler.plugins.contract import (
     Scores,
     Stale,
     Unschedulable,
+    Write,
 )
 from scheduler.policy.faults import describe
 from scheduler.policy.refresh import Feed
@@ -105,7 +106,7 @@ class Guarded(Plugin):
         result = self._call("PreBind", self._plugin.pre_bind, pod, node, nodes)
         if result is None:
             return None
-        if not isinstance(result, PreBind) or not isinstance(result.timeout, Real):
+        if not _is_pre_bind(result):
             raise self._nonsense("PreBind", result, "a PreBind or None")
 
         def ready(nodes: Nodes) -> bool:
@@ -114,7 +115,7 @@ class Guarded(Plugin):
             except Unschedulable:
                 return False
 
-        return result._replace(ready=ready)
+        return PreBind(result.writes, ready, result.timeout)
 
     def reserve(self, pod: Pod, node: Node) -> None:
         self._call("Reserve", self._plugin.reserve, pod, node)
@@ -189,6 +190,15 @@ class Guarded(Plugin):
                 return True
 
         return Retry(retry.on, could_help)
+
+
+def _is_pre_bind(value: Any) -> bool:
+    return (
+        isinstance(value, PreBind)
+        and isinstance(value.timeout, int | float)
+        and isinstance(value.writes, list | tuple)
+        and all(isinstance(write, Write) for write in value.writes)
+    )
 
 
 def _is_column(value: object, kinds: str, nodes: Nodes) -> bool:

@@ -80,7 +80,8 @@ def build_profile(
         preempts="DefaultPreemption" in merged["postFilter"],
     )
     essence = (
-        [[p.name for p in each] for each in (profile.gates, running("filter"), profile.binders)],
+        [[p.name for p in each] for each in (profile.gates, profile.filters, running("filter"))],
+        [p.name for p in profile.binders],
         sorted((p.name, weight) for p, weight in profile.scorers),
         profile.preempts,
         {each: (keywords[each], known[each].source) for each in plugins},

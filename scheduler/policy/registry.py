@@ -103,6 +103,9 @@ def describe_plugin(plugin: type[Plugin], source: str | None, default: bool = Tr
             f"plugin {plugin.name} defines none of {', '.join(_POINTS_OF_STEP)}; "
             "if it is a base class, start its name with _"
         )
+    for step in *_POINTS_OF_STEP, "refresh":
+        if inspect.iscoroutinefunction(getattr(plugin, step)):
+            raise BerthError(f"plugin {plugin.name}: {step} cannot be async")
     if type(plugin.weight) is not int or not 0 < plugin.weight < 2**31:
         raise BerthError(f"plugin {plugin.name}: weight must be a whole number, 1 or more")
     return Known(plugin.name, plugin, points, default, source)
