@@ -80,10 +80,10 @@ def start(nodes: int, zones: int, gpus: int, policy_flags: Sequence[str]) -> Ite
         plane.api.create(_manifest("podgroup.yaml"))
         scheduler = start_scheduler(plane, *policy_flags)
         webhook = start_webhook(plane, *policy_flags)
+        scheduler.wait_until_ready()  # A faulty plugin or config is reported before the slow part.
         start_controller(plane)
         plane.start_kube_scheduler()
         start_nodes(plane, nodes, zones, gpus)
-        scheduler.wait_until_ready()
         webhook.wait_until_ready()
         wait_for_webhook(plane, webhook)
         yield Sandbox(plane, scheduler, webhook)
