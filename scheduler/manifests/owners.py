@@ -30,7 +30,7 @@ class Owners:
         self._read: dict[tuple[str, str, str], Controller | None] = {}
 
     def json(self, pod: Pod) -> bytes:
-        return self._objects["Pod"].get(pod.key, b"{}")
+        return self._objects["Pod"].get(pod.key, b'{"metadata":{}}')
 
     def controller(self, pod: Pod) -> Controller | None:
         owner = pod.owner

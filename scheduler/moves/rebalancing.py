@@ -56,7 +56,8 @@ class _Remembering(Cluster):
 
     def delete(self, kind: Kind, key: str) -> None:
         super().delete(kind, key)
-        self.sources[kind].pop(key, None)
+        if self._undo is None:  # What a trial deletes comes back.
+            self.sources[kind].pop(key, None)
 
 
 class Rebalancer:

@@ -71,7 +71,7 @@ def test_a_scale_down_is_mended_in_one_move(live):
     assert island.uids() == before
 
     applied = rebalance(island, "--apply")
-    assert applied.returncode == 0, applied
+    assert applied.returncode == 0, applied.stdout + applied.stderr
     assert "Made 1 move." in applied.stdout
     assert by_zone(island) == [1, 1, 1]
     assert len(before - island.uids()) == 1
@@ -130,33 +130,41 @@ def test_it_stops_when_a_replacement_does_not_get_ready(live):
     assert len(island.ready()) == 3
 
 
-def test_it_stops_when_a_replacement_lands_elsewhere(live, spawn_berth):
+@pytest.fixture
+def interrupted(live, spawn_berth):
+    """Runs `meanwhile` while the first eviction is on its way, and returns the output."""
+
+    def run(island, meanwhile):
+        with Proxy(live) as proxy:
+            held = proxy.hold("POST .*/eviction")
+            flags = "-n", island.name, "--apply", "--kubeconfig", proxy.kubeconfig
+            process = spawn_berth("rebalance", *flags)
+            process.wait_until(lambda: held.hits)
+            meanwhile()
+            held.end()
+            assert process.wait(120) == 1
+        return process.output()
+
+    return run
+
+
+def test_it_stops_when_a_replacement_lands_elsewhere(live, interrupted):
     island = lopsided(live, "elsewhere", replicas=4)
-    with Proxy(live) as proxy:
-        with proxy.hold("POST .*/eviction"):
-            process = spawn_berth(
-                "rebalance", "-n", island.name, "--apply", "--kubeconfig", proxy.kubeconfig
-            )
-            process.wait_until(lambda: "Evicting" in process.output())
-            live.kubectl("label", "node", island.host("b1"), "island-")
-        assert process.wait(120) == 1
-    assert "landed on elsewhere-a1, and the plan had elsewhere-b1" in process.output()
-    assert process.output().count("Evicting") == 1
+    output = interrupted(island, lambda: live.kubectl("label", "node", "elsewhere-b1", "island-"))
+    assert "landed on elsewhere-a1, and the plan had elsewhere-b1" in output
+    assert output.count("Evicting") == 1
 
 
-def test_a_new_pod_of_the_same_name_is_spared(live, spawn_berth):
+def test_a_new_pod_of_the_same_name_is_spared(live, interrupted):
     island = lopsided(live, "renewed", "StatefulSet")
-    with Proxy(live) as proxy:
-        with proxy.hold("POST .*/eviction"):
-            process = spawn_berth(
-                "rebalance", "-n", island.name, "--apply", "--kubeconfig", proxy.kubeconfig
-            )
-            process.wait_until(lambda: "Evicting" in process.output())
-            live.kubectl("delete", "pods", "--all", "-n", island.name)
-            island.wait_for(2)
-            renewed = island.uids()
-        assert process.wait(120) == 1
-    assert "was refused" in process.output()
+    renewed = set()
+
+    def renew():
+        live.kubectl("delete", "pods", "--all", "-n", island.name)
+        island.wait_for(2)
+        renewed.update(island.uids())
+
+    assert "was refused" in interrupted(island, renew)
     assert island.uids() == renewed
 
 
