@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from array import array
+import struct
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -87,8 +87,8 @@ class _FunctionScore(FunctionPlugin):
 
     def _rate(self, pod: Pod, nodes: list[Node]) -> Numbers:
         answers = self._answers(pod, nodes)
-        with suppress(TypeError):
-            return np.frombuffer(array("d", answers))
+        with suppress(struct.error):  # Three times as fast as np.array, which would also take text.
+            return np.frombuffer(struct.Struct(f"{len(answers)}d").pack(*answers))
         self._check("Score", answers, nodes, Real, "a number")
         return np.array(answers, np.float64)
 

@@ -28,8 +28,11 @@ def convert(value: Any, shape: type[T], at: FieldPath = ()) -> T:
         cause = located[1]
         steps = re.findall(r"\.(\w+)|\[(\d+)\]", located[2] or "")
         path = [name or int(index) for name, index in steps]
-        if unknown := _UNKNOWN.fullmatch(cause):
-            cause = "Unknown field" + suggestion(unknown[1], _fields_at(shape, path))
+        expected = _type_at(shape, path)
+        if isinstance(expected, inspect.LiteralType):
+            cause = f"expected one of {', '.join(str(v) for v in expected.values if v != '')}"
+        elif unknown := _UNKNOWN.fullmatch(cause):
+            cause = "Unknown field" + suggestion(unknown[1], _fields(expected))
             path.append(unknown[1])
         raise FieldError((*at, *path), cause[:1].lower() + cause[1:]) from None
 
@@ -55,20 +58,24 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _fields_at(shape: Any, path: FieldPath) -> dict[str, inspect.Type]:
-    fields = _fields(inspect.type_info(shape))
+def _type_at(shape: Any, path: FieldPath) -> inspect.Type | None:
+    info = _core(inspect.type_info(shape))
     for step in path:
         if isinstance(step, str):
-            fields = _fields(fields.get(step))
-    return fields
+            info = _core(_fields(info).get(step))
+    return info
+
+
+def _core(info: inspect.Type | None) -> inspect.Type | None:
+    """The X of `list[X]` and of `X | None`."""
+    match info:
+        case inspect.CollectionType():
+            return _core(info.item_type)
+        case inspect.UnionType():
+            return _core(next(each for each in info.types if each != inspect.NoneType()))
+    return info
 
 
 def _fields(info: inspect.Type | None) -> dict[str, inspect.Type]:
-    match info:
-        case inspect.StructType():
-            return {field.encode_name: field.type for field in info.fields}
-        case inspect.CollectionType():
-            return _fields(info.item_type)
-        case inspect.UnionType():
-            return {name: each for kind in info.types for name, each in _fields(kind).items()}
-    return {}
+    fields = info.fields if isinstance(info, inspect.StructType) else ()
+    return {field.encode_name: field.type for field in fields}

@@ -39,7 +39,7 @@ def decided(config, *objects):
         ({"podInitialBackoffSeconds": 20}, "podMaxBackoffSeconds: must be at least"),
         ({"leaderElection": {"leaseDuration": "15"}}, "leaseDuration: expected a duration"),
         ({"leaderElection": {"leaseDuration": "5s"}}, "must be longer than renewDeadline"),
-        ({"leaderElection": {"resourceLock": "endpoints"}}, "leaderElection.resourceLock"),
+        ({"leaderElection": {"resourceLock": "endpoints"}}, "resourceLock: expected one of leases"),
         ({"leaderElection": {"resourceName": "../pods"}}, "leaderElection.resourceName"),
         ({"profiles": [{}, {}]}, "profiles[0].schedulerName: required"),
         ({"profiles": [{"schedulerName": "a"}] * 2}, "two profiles are named a"),

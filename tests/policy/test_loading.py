@@ -9,6 +9,7 @@ from scheduler.policy import load_policy
 from tests.policy.support import ROOT, entries, load_source, weights, with_args, with_plugins
 from tests.support import run_berth
 
+DECIDING = "run webhook sandbox lint explain simulate drain-plan rebalance bind"
 SCORE = "@berth.score(weight=4)\ndef mine(pod, node): return 1\n"
 TYPED = """
 @berth.score
@@ -125,7 +126,7 @@ def test_the_api_is_complete_and_lazy():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.parametrize("command", ["run", "webhook", "sandbox", "lint", "explain", "simulate"])
+@pytest.mark.parametrize("command", DECIDING.split())
 def test_every_command_that_decides_takes_the_policy(command):
     usage = run_berth(command, "--help", check=True).stdout
     assert "--config FILE" in usage and "--plugin FILE_OR_MODULE" in usage
