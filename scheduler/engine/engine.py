@@ -106,6 +106,9 @@ class Engine:
     def outside_data_changed(self) -> None:
         """Retry the pods that were rejected by a plugin that names no changes."""
         self._waker.anything_changed("OutsideDataChange")
+        if any(gate.implements("refresh") for p in self.profiles.values() for gate in p.gates):
+            for entry in [each for each in self.queue.entries.values() if each.place == "gated"]:
+                self.queue.wake(entry, "OutsideDataChange", self._clock())
 
     def _decide(self, entry: Entry, pod: Pod) -> Decision:
         profile, cluster = self.profiles[pod.spec.scheduler_name], self.cluster

@@ -47,6 +47,8 @@ class Profile:
             try:
                 if plugin.pre_enqueue(pod):
                     return True
+            except PluginError:
+                raise
             except Exception as error:
                 raise PluginError("PreEnqueue", plugin.name, error) from error
         return False

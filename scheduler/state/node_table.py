@@ -66,8 +66,13 @@ class NodeTable:
         self.row_of[node.name] = row
         for name, size in node.images.items():
             self.images.setdefault(name, {})[row] = size
-        for column in (*self._numbers.kept(), *self._codes.kept()):
-            column.set(row, node)
+        for columns in self._numbers, self._codes:
+            for column in columns.kept():
+                try:
+                    column.set(row, node)
+                except (Exception, SystemExit):
+                    # A plugin's fault. It recurs in that plugin, when the column is built anew.
+                    columns.discard(column)
 
     def pop(self) -> Node:
         self._forget(len(self.nodes) - 1)

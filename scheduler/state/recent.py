@@ -30,5 +30,10 @@ class Recent(dict[Hashable, V | None]):
         self[key] = value
         return dropped
 
+    def discard(self, value: object) -> None:
+        for entries in self, self._older:
+            for key in [key for key, kept in entries.items() if kept is value]:
+                del entries[key]
+
     def kept(self) -> list[V]:
         return [value for value in (*self.values(), *self._older.values()) if value is not None]

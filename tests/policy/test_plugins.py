@@ -82,7 +82,7 @@ def test_a_fault_fails_only_its_pod(plugin, cause):
     world.run()
     failure = world.last["bad"]
     assert failure.reason == "SchedulerError"
-    assert 'plugin "faulty"' in failure.message and cause in failure.message
+    assert failure.message.count('plugin "faulty"') == 1 and cause in failure.message
     assert world.node_of("good")
     assert world.cluster.nodes.free("cpu").sum() == 10_000
 
