@@ -145,7 +145,10 @@ def score(function: Any = None, /, *, weight: int = 1, **options: Any) -> Any:
 
     The worst feasible node gets 0 and the best 100, times `weight`. The rest is as for `filter`.
     """
-    decorate = partial(_attach, base=_FunctionScore, own={"weight": weight}, **options)
+
+    def decorate(function: Any) -> Any:
+        return _attach(function, _FunctionScore, {"weight": weight}, **options)
+
     return decorate if function is None else decorate(function)
 
 
