@@ -32,20 +32,19 @@ def meeting(nodes: Nodes, labels: tuple[Requirement, ...]) -> Mask:
     return mask
 
 
-def matching_term(nodes: Nodes, term: NodeTerm, names: bool = True) -> Mask:
+def matching_term(nodes: Nodes, term: NodeTerm) -> Mask:
     if term.fault or not (term.labels or term.names):
         return np.zeros(len(nodes), np.bool_)
     mask = meeting(nodes, term.labels)
-    for requirement in term.names if names else ():
+    for requirement in term.names:
         mask &= _admitted(requirement, nodes.grouped("name", lambda node: node.name))
     return mask
 
 
-def matching_any(nodes: Nodes, selector: NodeSelector, names: bool = True) -> Mask:
-    """A volume's affinity is matched with `names` off: upstream shows it only the labels."""
+def matching_any(nodes: Nodes, selector: NodeSelector) -> Mask:
     mask = np.zeros(len(nodes), np.bool_)
     for term in selector.terms:
-        mask |= matching_term(nodes, term, names)
+        mask |= matching_term(nodes, term)
     return mask
 
 

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 
 from scheduler.model.kinds import Kind
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import Amounts, is_extended
-from scheduler.plugins.changes import Change, PodEvent, Retry
+from scheduler.plugins.changes import Change, PodEvent, Retry, node_became
 from scheduler.plugins.contract import Check, Plugin, Rejection, Scores
 from scheduler.plugins.resource_columns import scored, supply
 from scheduler.plugins.scaling import percent
@@ -93,10 +94,15 @@ class NodeResourcesFit(Plugin):
             )
             return bool(grew) and has_room(change)
 
-        yield Retry(Kind.NODE, resized)
-        big_enough = np.logical_and.reduce([nodes.allocatable(n) >= float(a) for n, a in needs])
-        if big_enough.any():
+        def big_enough(node: Node) -> bool:
+            return all(node.allocatable.get(name, 0) >= amount for name, amount in needs)
+
+        if np.logical_and.reduce([nodes.allocatable(n) >= float(a) for n, a in needs]).any():
+            yield Retry(Kind.NODE, resized)
             yield Retry(PodEvent.REMOVED, has_room)
+        else:
+            # Even if that node is full: the pod must start listening for removals.
+            yield node_became(big_enough)
 
     def score(self, pod: Pod, nodes: Nodes) -> Scores:
         asked = pod.spec.requests.asked_for_score

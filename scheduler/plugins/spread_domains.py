@@ -32,11 +32,16 @@ def sibling_selector(pod: Pod, nodes: Nodes) -> Selector | None:
     groups = []
     if objects.services.all:
         groups = objects.selecting(objects.services, pod.namespace, pod.labels)
+    controller = None
     if owner and (shelf := objects.controllers.get((owner.api_version, owner.kind))):
-        groups += filter(None, [shelf.get(f"{pod.namespace}/{owner.name}")])
+        controller = shelf.get(f"{pod.namespace}/{owner.name}")
     selector = None
-    for group in groups:
-        if group.selector and group.selector.requirements:
+    for group in (*groups, controller):
+        if group and group.selector and group.selector.requirements:
+            if selector and group is controller and owner and owner.kind == "ReplicationController":
+                # Upstream merges these as maps, so the controller's value for a key wins.
+                keys = {requirement.key for requirement in group.selector.requirements}
+                selector = Selector(tuple(r for r in selector.requirements if r.key not in keys))
             selector = selector & group.selector if selector else group.selector
     return selector
 

@@ -23,7 +23,7 @@ def reach(affinity: NodeSelector | None, nodes: Nodes) -> Rows:
     # Local volumes bring a selector for each node, which would flood the shared memo.
     known = nodes.memo("volume reach", lambda _: WeakKeyDictionary[NodeSelector, Rows]())
     if (rows := known.get(affinity)) is None:
-        rows = known[affinity] = np.flatnonzero(matching_any(nodes, affinity, names=False))
+        rows = known[affinity] = np.flatnonzero(matching_any(nodes, affinity))
     return rows
 
 

@@ -56,6 +56,8 @@ class VolumeRestrictions(Plugin):
         ]
         using = _UsingClaims(pod.namespace, frozenset(exclusive))
         users = nodes.tally(using).sum() if exclusive else 0
+        if not disks and not users:
+            return None  # As upstream: a claim is not kept for a nominated pod.
 
         def check(view: Nodes) -> Iterable[Rejection]:
             if disks:
