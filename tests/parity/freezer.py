@@ -48,8 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
         query, plural = dict(parse_qsl(url.query)), url.path.rpartition("/")[2]
         if query.get("watch"):
             self.server.watched.get(plural, threading.Event()).set()
-            self.server.closed.wait()
-            self.close_connection = True
+            self._never_answer()
             return
         if plural == "pods":
             # kube-scheduler does not wait for its volume caches to fill before it starts.
@@ -73,7 +72,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self._answer(200, self._body())
 
-    do_PUT = do_DELETE = do_POST
+    do_DELETE = do_POST
+
+    def do_PUT(self):
+        # Told that a claim was written, it would soon miss the change and give up the pod's place.
+        self._never_answer()
+
+    def _never_answer(self):
+        self.server.closed.wait()
+        self.close_connection = True
 
     def _body(self):
         return self.rfile.read(int(self.headers.get("content-length", 0)))

@@ -14,7 +14,7 @@ from tests.parity import generator, objects
 from tests.parity.freezer import Freezer
 
 # Raise this when a change to the driver makes earlier recordings wrong.
-_FORMAT = 1
+_FORMAT = 3
 _VERBOSITY = "schedule_one=10,default_binder=3,*preemption=5,binder=4,assume_cache=4"
 _LINE = re.compile(r'^[IE]\d{4} [^\]]*\] "([^"]*)" (.*)$', re.MULTILINE)
 _FIELD = re.compile(r'(\w+)=(?:"((?:[^"\\]|\\.)*)"|(\S+))')
@@ -27,6 +27,7 @@ class Verdict(msgspec.Struct, omit_defaults=True):
     node: str = ""
     scores: dict[str, dict[str, int]] = {}
     """Weighted, by plugin and node. Empty unless there were several feasible nodes."""
+    totals: dict[str, int] = {}
     volumes: list[str] = []
     """The volumes picked and the claims to provision."""
     reason: str = ""
@@ -152,6 +153,8 @@ class _Log:
             case "Plugin scored node for pod":
                 scores = current.scores.setdefault(fields["plugin"], {})
                 scores[fields["node"]] = int(fields["score"])
+            case "Calculated node's final score for pod":
+                current.totals[fields["node"]] = int(fields["score"])
             case "Pod is a potential preemption victim on node":
                 self._candidates.setdefault(fields["node"], []).append(fields["pod"])
             case "the target node for the preemption is determined":

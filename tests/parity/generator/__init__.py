@@ -22,8 +22,8 @@ def scenario(seed):
     names = [node["metadata"]["name"] for node in machines]
     storage = volumes.Storage(dice, names)
     configured = profiles.profiles(dice)
-    factory = pods.Pods(dice, names, storage)
+    factory = pods.Pods(dice, names, storage, [profile["schedulerName"] for profile in configured])
     placed = [pod for name in names for pod in factory.placed(name)]
-    waiting = [factory.waiting(dice.choice(configured)["schedulerName"]) for _ in range(WAITING)]
+    waiting = [factory.waiting() for _ in range(WAITING)]
     objects = [*pods.surroundings(dice), *machines, *placed, *waiting, *storage.objects]
     return Scenario(objects, configured)

@@ -61,6 +61,16 @@ def _container(dice, name, size):
     return {"name": name, "image": dice.choice(IMAGE_NAMES), "resources": resources}
 
 
+def drop_taken_ports(spec, taken):
+    """Two pods that hold one port of a node are a departure, which has its own test."""
+    for container in spec["containers"] + spec.get("initContainers", []):
+        for port in container.get("ports", []):
+            held = port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", "0.0.0.0")
+            if held in taken:
+                del container["ports"]
+            taken.add(held)
+
+
 def resize(dice, spec):
     """The status of a pod whose containers hold other amounts than its spec asks for."""
 

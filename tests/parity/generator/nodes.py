@@ -31,6 +31,8 @@ EFFECTS = ["NoSchedule", "NoExecute", "PreferNoSchedule"]
 
 def nodes(dice):
     count = dice.choice([2, 4, 6, 8, 10, 10, 12, 12, 14, 14, 16, 18, 20, 24, 34])
+    if dice.chance(0.02):
+        count = 90  # Above 100, kube-scheduler tries a random sample of nodes for preemption.
     return [_node(dice, f"n{number}") for number in range(count)]
 
 

@@ -55,22 +55,32 @@ def _owner(dice, kind, app):
     return api_object(kind, app, spec={"selector": selector, "template": template})
 
 
+def _has_ephemeral_volume(spec):
+    return any("ephemeral" in volume for volume in spec.get("volumes", []))
+
+
 class Pods:
-    def __init__(self, dice, node_names, storage):
+    def __init__(self, dice, node_names, storage, scheduler_names):
         self.dice = dice
         self.node_names = node_names
         self.storage = storage
+        self.scheduler_names = scheduler_names
+        # Each of kube-scheduler's profiles has its own memory of the volumes that it has promised.
+        self.volume_scheduler = dice.choice(scheduler_names)
         self.crowding = dice.choice([2, 4, 6, 8])
         # Distinct start times, because kube-scheduler orders equals arbitrarily.
         self.minutes = dice.sample(range(10_000), 1000)
         self.nominees = [*node_names, "departed"]
         self.count = 0
+        self.last = None
 
     def placed(self, node):
         dice = self.dice
+        taken = set()
         for _ in range(dice.randint(self.crowding // 3, self.crowding)):
             pod = self._pod("placed", dice.choice([300, 900, 2000, 3000]), required=0.25)
             metadata, spec = pod["metadata"], pod["spec"]
+            containers.drop_taken_ports(spec, taken)
             spec["nodeName"] = "departed" if dice.chance(0.02) else node
             self._prioritise(
                 spec, ["scavenger", "scavenger", "batch", "batch", "serving", None, None]
@@ -90,11 +100,20 @@ class Pods:
                 spec["volumes"] = self.storage.in_use(metadata)
             yield pod
 
-    def waiting(self, scheduler_name):
+    def waiting(self):
+        """A new pod or, now and then, a replica of the last one."""
+        last = self.last
+        if last and self.dice.chance(0.12) and not _has_ephemeral_volume(last["spec"]):
+            self.count += 1
+            return last | {"metadata": last["metadata"] | {"name": f"waiting-{self.count}"}}
+        self.last = self._waiting()
+        return self.last
+
+    def _waiting(self):
         dice = self.dice
         pod = self._pod("waiting", dice.choice([60, 60, 150, 150, 400, 1200, 4000]), required=0.5)
         metadata, spec = pod["metadata"], pod["spec"]
-        spec["schedulerName"] = scheduler_name
+        spec["schedulerName"] = dice.choice(self.scheduler_names)
         self._prioritise(spec, [*PRIORITIES, "serving", "urgent", "patient", None])
         if dice.uses("selector", 0.1):
             spec["nodeSelector"] = nodes.selector(dice)
@@ -106,9 +125,9 @@ class Pods:
             spec["topologySpreadConstraints"] = peers.spread(dice, metadata["labels"])
         if dice.uses("volumes", 0.48):
             spec["volumes"] = self.storage.wanted(metadata)
+            spec["schedulerName"] = self.volume_scheduler
         # A nominee whose ephemeral claim is a stranger's fails every other pod's attempt.
-        ephemeral = any("ephemeral" in volume for volume in spec.get("volumes", []))
-        if dice.uses("nominated", 0.07) and not ephemeral:
+        if dice.uses("nominated", 0.07) and not _has_ephemeral_volume(spec):
             pod["status"] = {"nominatedNodeName": dice.choice(self.nominees)}
         return pod
 

@@ -11,7 +11,7 @@ SCORES = [
     "NodeResourcesBalancedAllocation",
     "ImageLocality",
 ]
-OPTIONAL = [*SCORES, "NodeUnschedulable", "NodePorts", "VolumeZone", "DefaultPreemption"]
+OPTIONAL = [*SCORES, "NodeUnschedulable", "VolumeZone", "DefaultPreemption"]
 RESOURCES = ["cpu", "memory", "ephemeral-storage", nodes.GPU, nodes.HUGE]
 
 

@@ -17,6 +17,7 @@ class Storage:
         self.node_names = node_names
         self.objects = []
         self.claims = {}
+        self.exclusive = set()
         self.count = 0
         # Distinct sizes, because kube-scheduler picks among equal volumes arbitrarily.
         self.sizes = dice.sample(range(1000, 20_000), 1000)
@@ -35,7 +36,7 @@ class Storage:
 
     def in_use(self, pod):
         """Volumes for a pod that is already placed."""
-        return self._volumes(pod, [self._bound] * 3 + [self._disk] * 2 + [self._shared])
+        return self._volumes(pod, [self._bound] * 3 + [self._disk] * 2 + [self._shareable])
 
     def wanted(self, pod):
         """Volumes for a pod that is waiting."""
@@ -44,7 +45,9 @@ class Storage:
 
     def _volumes(self, pod, kinds):
         names = [f"v{number}" for number in range(self.dice.choice([1, 1, 1, 2, 2, 3]))]
-        return [{"name": name, **self.dice.choice(kinds)(pod, name)} for name in names]
+        sources = {name: self.dice.choice(kinds)(pod, name) for name in names}
+        # One claim under two names is a departure, which has its own test.
+        return list({str(s): {"name": name, **s} for name, s in sources.items()}.values())
 
     def _add(self, kind, name=None, metadata=None, **body):
         self.count += 1
@@ -126,6 +129,8 @@ class Storage:
 
     def _mount(self, claim, share=True):
         name = claim["metadata"]["name"]
+        if "ReadWriteOncePod" in claim["spec"]["accessModes"]:
+            self.exclusive.add(name)
         if share:
             self.claims.setdefault(claim["metadata"]["namespace"], []).append(name)
         return {"persistentVolumeClaim": {"claimName": name}}
@@ -171,6 +176,12 @@ class Storage:
         if claims := self.claims.get(pod["namespace"]):
             return {"persistentVolumeClaim": {"claimName": self.dice.choice(claims)}}
         return self._bound(pod, name)
+
+    def _shareable(self, pod, name):
+        """Two holders of a ReadWriteOncePod claim are a departure, which has its own test."""
+        source = self._shared(pod, name)
+        exclusive = source["persistentVolumeClaim"]["claimName"] in self.exclusive
+        return self._bound(pod, name) if exclusive else source
 
     def _ephemeral(self, pod, name):
         dice = self.dice
