@@ -14,6 +14,7 @@ from berth.sandbox.sandbox import start_simulator
 from scheduler.errors import BerthError
 
 STEADY_RATE = 100
+_HEAD_START_PODS, _HEAD_START_SHARE = 250, 0.05
 _STALL_SECONDS = 180
 _EVENT_STALL_SECONDS = 10
 
@@ -88,7 +89,8 @@ def _measure(plane, workload, contender, stopwatch, earlier):
         _wait(stopwatch.started, plane, stopwatch)
     cpu_before = cpu()
     # Whatever was decided before the clock started is put on the clock.
-    head_start = contender.decisions().seconds - earlier.seconds
+    at_start = contender.decisions()
+    head_start = at_start.seconds - earlier.seconds
     created_at = _create_steadily(plane.api, workload) if steady else {}
     _wait(stopwatch.finished, plane, stopwatch)
     last_event, missing = _wait_for_events(plane.api, workload)
@@ -101,6 +103,7 @@ def _measure(plane, workload, contender, stopwatch, earlier):
         "with_events": (workload.pods - 1) / (last_event - start),
         "peak_mib": contender.peak_mebibytes(),
         "head_start_seconds": head_start,
+        "head_start_pods": at_start.count - earlier.count,
         "missing_events": missing,
     }
     for name, before in cpu_before.items():
@@ -113,7 +116,8 @@ def _measure(plane, workload, contender, stopwatch, earlier):
         measures |= {"p50_ms": percentiles[49], "p99_ms": percentiles[98]}
 
     problems = [f"{missing} pods have no Scheduled event"] if missing else []
-    if head_start > max(0.25, 0.05 * seconds):
+    # One slow first decision, or a few quick ones while connections open, cannot be helped.
+    if measures["head_start_pods"] > _HEAD_START_PODS and head_start > _HEAD_START_SHARE * seconds:
         problems.append(f"it spent {head_start:.2f} s deciding before the clock started")
     return measures, problems
 

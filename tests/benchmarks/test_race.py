@@ -14,5 +14,5 @@ from benchmarks.workloads import BERTH, WORKLOADS
 def test_berth_runs_the_workload_validly(name, tmp_path):
     workload = WORKLOADS[name].scaled(0.01)
     run = race(workload, BERTH, stores.filled(workload.layers(), tmp_path))
-    assert [each for each in run["problems"] if "before the clock" not in each] == []
+    assert run["problems"] == []
     assert run["measures"]["decision_ms"] > 0
