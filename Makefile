@@ -55,3 +55,8 @@ e2e: $(READY)
 
 e2e-node: $(READY)
 	BERTH_E2E=node $(BIN)/pytest -m '' tests/e2e tests/node
+
+.PHONY: test-sandbox
+# Node loss, installs from a wheel and from git, and every benchmark workload at a small size.
+test-sandbox: $(READY)
+	$(BIN)/pytest -m long tests/sandbox tests/benchmarks
