@@ -45,7 +45,8 @@ def plan_drain(
         for seed in range(max(1, min(MOST_ORDERS, _PLACEMENTS // max(count, 1)))):
             with cluster.trial():
                 drain = _Drain(cluster, names, profile_of, background, seed)
-                runs.append(drain.run(lambda done: progress(done, count)))
+                drain.progress = lambda done: progress(done, count)
+                runs.append(drain.run())
     worst = max(runs, key=_troubles)
     pods = [cluster.pods[outcome.pod] for outcome in worst]
     return DrainPlan(
@@ -120,13 +121,15 @@ class _Drain:
         self._failures: dict[Template, str] = {}
         self._job_losses: Counter[str] = Counter()
         self._changes = 0
+        self._attempts = 0
+        self.progress: Callable[[int], object] = lambda done: None
 
-    def run(self, progress: Callable[[int], object]) -> list[Outcome]:
-        queues = [self._in_order(name) for name in self._drained]
-        blocked = []
-        for queue in queues:
-            blocked += self._evict_all(queue)
-            progress(len(self._outcomes))
+    def run(self) -> list[Outcome]:
+        # kubectl takes the nodes in turn; an outage or an autoscaler takes them all at once.
+        # That is also the fastest to play, since siblings then follow one another.
+        batches = [[name] for name in self._drained] if self._seed % 4 else [[*self._drained]]
+        queues = [self._in_order(batch) for batch in batches]
+        blocked = [pod for queue in queues for pod in self._evict_all(queue)]
         # A later move can admit a pod that had to wait, and that can free a budget.
         seen = -1
         while seen != self._changes and (blocked or self._waiting):
@@ -139,8 +142,8 @@ class _Drain:
         self._fail_jobs()
         return [self._outcomes[key] for key in sorted(self._outcomes)]
 
-    def _in_order(self, node_name: str) -> list[Pod]:
-        pods = [pod for pod in self._cluster.pods_on(node_name) if not _stays(pod)]
+    def _in_order(self, names: list[str]) -> list[Pod]:
+        pods = [pod for name in names for pod in self._cluster.pods_on(name) if not _stays(pod)]
         pods.sort(key=lambda pod: (-pod.priority, pod.key))
         if self._seed in (1, 2):  # Packing is at its worst with the small pods first.
             pods.sort(key=_size, reverse=self._seed == 2)
@@ -213,6 +216,9 @@ class _Drain:
     def _place_arrivals(self) -> None:
         while self._arrivals:
             pod = self._arrivals.popleft()
+            self._attempts += 1
+            if not self._attempts % 256:
+                self.progress(self._attempts)
             try:
                 problem = self._failures.get(pod.template) or self._place(pod)
             except PluginError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,8 @@ class MoveTrial:
         """Count the move as made, and the replacement as Ready. Call it inside a trial."""
         self._cluster.delete(Kind.POD, pod.key)
         new = successor(pod, self._background, self._cluster)
-        self._land(replace(new, ready=True), row)
+        # As the oldest of its siblings, it is the last to be picked for a further move.
+        self._land(replace(new, ready=True, start_time=-inf), row)
 
     def _try(self, pod: Pod) -> Rows | str:
         cluster, profile = self._cluster, self._profile_of(pod.spec.scheduler_name)

@@ -81,7 +81,7 @@ class _Planner:
     def plan(self) -> RebalancePlan:
         survey, nodes = self._survey, self._cluster.nodes
         skews = {s: tilt.skew for s in survey.spreadings if (tilt := s.tilt(nodes)).excess}
-        self._problems = dict.fromkeys(filter(survey.violations, survey.bound_by_affinity))
+        self._problems = {t: None for t in survey.bound_by_affinity if survey.violations(t)}
         self._problems |= dict.fromkeys(sorted(skews, key=lambda s: s.spread.max_skew - skews[s]))
         # A move frees room, so what was hopeless before it gets another look.
         made = -1
@@ -209,4 +209,6 @@ def _skewed(spreading: Spreading, tilt: Tilt) -> str:
         shape = f"{counts.min():.0f} to {counts.max():.0f}"
     else:
         shape = "/".join(f"{count:.0f}" for count in sorted(counts, reverse=True))
+    if len(counts) < spread.min_domains:
+        shape += f" with fewer than minDomains {spread.min_domains}"
     return f"{key} spread is {shape}, beyond maxSkew {spread.max_skew}"

@@ -73,12 +73,12 @@ def _start_new_workloads(
 
 
 def _count_budgets(snapshot: Snapshot, cluster: Cluster) -> None:
-    """Give budgets that have no status the one that the disruption controller would."""
+    """Give budgets with a missing or all-zero status the one that their controller would."""
     objects = cluster.objects
     unseen = {
         key: obj.get("spec", {})
         for key, raw in snapshot.objects[Kind.BUDGET].items()
-        if "status" not in (obj := msgspec.json.decode(raw))
+        if not any((obj := msgspec.json.decode(raw)).get("status", {}).values())
     }
     expected, healthy = Counter[str](), Counter[str]()
     for pod in cluster.pods.values() if unseen else ():

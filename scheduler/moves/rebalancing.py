@@ -111,6 +111,8 @@ class Rebalancer:
             plan = self._plan(1)
             for move in plan.moves:
                 await self._carry_out(move, timeout, say)
+            if not plan.moves and plan.left_alone:
+                planned(plan)
 
     def _plan(self, max_moves: int) -> RebalancePlan:
         namespace = self._scope.namespace

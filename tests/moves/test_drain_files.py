@@ -40,7 +40,7 @@ def test_a_dump_of_a_cluster(drain_plan):
 )
 def test_manifests_that_were_never_applied(drain_plan, spec, fates):
     objects = [deployment(name, replicas=2, cpu=1) for name in ("api", "web")]
-    objects += [*zones(1, 1), budget("api", **spec), deployment("zed", node="a1")]
+    objects += [*zones(1, 1), budget("api", 0, 0, **spec), deployment("zed", node="a1")]
     plan = json.loads(drain_plan(objects, "a1", "-o", "json").stdout)
     assert [each["fate"] for each in plan["pods"]] == [*fates, "returns"]
     assert plan["notes"] == ["first placed 5 pods of new workloads"]
