@@ -2,21 +2,19 @@
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from scheduler.engine.queue import Queue
 from scheduler.kube.writes.writer import Lane
+from scheduler.service.histograms import Histogram
 from scheduler.sync import Mirror
 
 _QUEUES = ("active", "backoff", "unschedulable", "gated")
 _WRITES = ("bind", "volume", "eviction", "condition", "event")
-
-
-def _doubling(first: float, count: int) -> list[float]:
-    return [first * 2**step for step in range(count)]
 
 
 class Metrics:
@@ -29,62 +27,53 @@ class Metrics:
         self._lanes: Iterable[Lane] = ()
         self._past_arrivals: collections.Counter[tuple[Any, str]] = collections.Counter()
 
-        def histogram(name: str, text: str, buckets: list[float], *labels: str) -> Histogram:
-            return Histogram(f"scheduler_{name}", text, labels, registry=registry, buckets=buckets)
+        self._histograms: list[Histogram] = []
 
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(name, text, labels, registry=registry)
+        def histogram(name: str, text: str, first: float, count: int, *labels: str) -> Histogram:
+            self._histograms.append(Histogram(f"scheduler_{name}", text, first, count, *labels))
+            return self._histograms[-1]
 
-        # Upstream's first bucket, a millisecond, would hold nearly every decision.
-        self.algorithm = histogram(
-            "scheduling_algorithm_duration_seconds", "Time to decide.", _doubling(0.001 / 32, 20)
-        )
-        self.victims = histogram("preemption_victims", "Victims of a preemption.", _doubling(1, 7))
+        def counter(name: str, text: str) -> Counter:
+            return Counter(name, text, registry=registry)
+
         self.preemptions = counter("scheduler_preemption_attempts", "Searches for victims.")
         self.events_dropped = counter("berth_events_dropped", "Events that were never stored.")
         self.races = counter(
             "berth_overcommit_races", "Others' pods that took room promised to a bind in flight."
         )
-        self._tries = histogram("pod_scheduling_attempts", "Attempts until bound.", _doubling(1, 5))
+        # Upstream's first bucket, a millisecond, would hold nearly every decision.
+        self.algorithm = histogram(
+            "scheduling_algorithm_duration_seconds", "Time to decide.", 0.001 / 32, 20
+        ).add()
+        self.victims = histogram("preemption_victims", "Victims of a preemption.", 1, 7).add()
+        self._tries = histogram("pod_scheduling_attempts", "Attempts until bound.", 1, 5).add()
         waits = histogram(
-            "pod_scheduling_sli_duration_seconds",
-            "Time from entering the queue until bound.",
-            _doubling(0.01, 20),
-            "attempts",
+            "pod_scheduling_sli_duration_seconds", "Time until bound.", 0.01, 20, "attempts"
         )
-        self._waits = [waits.labels(str(n) if n < 15 else "15+") for n in range(1, 16)]
-        counts = counter("scheduler_schedule_attempts", "Attempts.", "result", "profile")
-        durations = histogram(
+        self._waits = [waits.add(str(n) if n < 15 else "15+") for n in range(1, 16)]
+        attempts = histogram(
             "scheduling_attempt_duration_seconds",
             "Time of an attempt, its bind included.",
-            _doubling(0.001, 15),
-            "result",
-            "profile",
+            *(0.001, 15),
+            *("result", "profile"),
         )
-        points = histogram(
+        steps = histogram(
             "framework_extension_point_duration_seconds",
             "Time spent in the PreBind and Bind steps.",
-            _doubling(0.0001, 12),
-            "extension_point",
-            "status",
-            "profile",
+            *(0.0001, 12),
+            *("extension_point", "status", "profile"),
         )
-        self._attempts = {}
-        self.steps = {}
         for profile in profiles:
             for result in ("scheduled", "unschedulable", "error"):
-                pair = counts.labels(result, profile), durations.labels(result, profile)
-                self._attempts[result, profile] = pair
-            for point in ("PreBind", "Bind"):
-                for status in ("Success", "Error"):
-                    self.steps[point, status, profile] = points.labels(point, status, profile)
+                attempts.add(result, profile)
+            for step, status in product(("PreBind", "Bind"), ("Success", "Error")):
+                steps.add(step, status, profile)
+        self._attempts, self.steps = attempts.series, steps.series
         ProcessCollector(registry=registry)
         registry.register(self)
 
     def attempt(self, result: str, profile: str, seconds: float) -> None:
-        count, duration = self._attempts[result, profile]
-        count.inc()
-        duration.observe(seconds)
+        self._attempts[result, profile].observe(seconds)
 
     def bound(self, attempts: int, waited: float) -> None:
         self._tries.observe(attempts)
@@ -111,6 +100,11 @@ class Metrics:
             "assumed_pods": tables.assumed,
         }
         pending = {place: queue.sizes[place] if queue else 0 for place in _QUEUES}  # type: ignore[index]
+        attempts = {labels: sum(series.counts) for labels, series in self._attempts.items()}
+        yield from (histogram.family() for histogram in self._histograms)
+        yield _family(
+            "scheduler_schedule_attempts_total", "Attempts.", ["result", "profile"], attempts
+        )
         yield _family("scheduler_pending_pods", "Pods that wait.", ["queue"], pending)
         yield _family(
             "scheduler_queue_incoming_pods_total",
