@@ -60,3 +60,7 @@ e2e-node: $(READY)
 # Node loss, installs from a wheel and from git, and every benchmark workload at a small size.
 test-sandbox: $(READY)
 	$(BIN)/pytest -m long tests/sandbox tests/benchmarks
+
+.PHONY: test-explain
+test-explain: $(READY)
+	$(BIN)/pytest -m long tests/analysis --capture=no

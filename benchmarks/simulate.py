@@ -24,6 +24,14 @@ from tests.support import builders
 TARGET_SECONDS = 15
 
 
+class Dumper(yaml.CSafeDumper):
+    """Like kubectl, quotes any text that could be read as a number."""
+
+    def represent_scalar(self, tag, value, style=None):
+        quoted = tag.endswith(":str") and value[:1].isdigit()
+        return super().represent_scalar(tag, value, '"' if quoted else style)
+
+
 def deployment(number, replicas):
     pod = shapes.mixed(number // 5 * 5 * shapes.GROUP + number % 5)
     made = builders.deployment(f"w{number}", replicas=replicas, labels=pod["metadata"]["labels"])
@@ -43,11 +51,11 @@ def write_input(folder, nodes, pods, residents):
         file.write("apiVersion: v1\nitems:\n")
         for index in range(nodes + residents):
             item = shapes.node(index) if index < nodes else resident(index - nodes, nodes)
-            yaml.dump([json.loads(json.dumps(item))], file, yaml.CSafeDumper)
+            yaml.dump([json.loads(json.dumps(item))], file, Dumper)
         file.write("kind: List\n")
     sizes = [min(shapes.GROUP, pods - start) for start in range(0, pods, shapes.GROUP)]
     with (folder / "workloads.yaml").open("w") as file:
-        yaml.dump_all(map(deployment, range(len(sizes)), sizes), file, yaml.CSafeDumper)
+        yaml.dump_all(map(deployment, range(len(sizes)), sizes), file, Dumper)
 
 
 def main():

@@ -4,6 +4,7 @@ Each command lives in its own module and imports the heavy packages inside its f
 `--help` answers at once.
 """
 
+import io
 import sys
 
 import typer
@@ -49,6 +50,9 @@ app.command()(lint.lint)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name from a file may hold letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except BerthError as error:

@@ -1,14 +1,20 @@
 """`berth explain`."""
 
-from typing import Annotated
-
-from typer import Argument
-
-from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+from berth.cli.options import (
+    Config,
+    Context,
+    Format,
+    Kubeconfig,
+    Namespace,
+    Output,
+    Plugins,
+    PodName,
+    locate,
+)
 
 
 def explain(
-    pod: Annotated[str, Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")],
+    pod: PodName,
     namespace: Namespace = None,
     output: Output = Format.TEXT,
     config: Config = None,
@@ -28,10 +34,8 @@ def explain(
 
     policy = load_policy(config, plugin)
     credentials = Credentials(kubeconfig, context)
-    prefix, _, name = pod.rpartition("/")
-    if prefix in ("", "po", "pod", "pods"):
-        prefix = namespace or credentials.namespace
-    found = asyncio.run(inquire(credentials, prefix, name, policy))
+    namespace, name = locate(pod, namespace or credentials.namespace)
+    found = asyncio.run(inquire(credentials, namespace, name, policy))
     if output is Format.JSON:
         print(msgspec.json.encode(found).decode())
     else:

@@ -10,7 +10,8 @@ from typing import Any
 
 from scheduler.errors import BerthError
 from scheduler.manifests import json_text, yaml_text
-from scheduler.manifests.manifest import Document, Manifest, Object, ParseError
+from scheduler.manifests.manifest import Document, FieldError, Manifest, Object, ParseError
+from scheduler.manifests.names import check_kind
 
 # `kubectl get nodes,pods -A -o json` is about 1.5 GiB for the largest supported cluster.
 MAX_BYTES = 2 << 30
@@ -129,7 +130,12 @@ def _manifests(document: Document, file: str, strict: bool) -> Iterator[Manifest
             raise ParseError(document.line, f"not a Kubernetes object: {fault}")
         return
     value["metadata"] = value.get("metadata") or {}
-    yield Manifest(value, file, document.line, document.locate)
+    manifest = Manifest(value, file, document.line, document.locate)
+    try:
+        check_kind(value["kind"], value["apiVersion"])
+    except FieldError as error:
+        raise manifest.error(error) from None
+    yield manifest
 
 
 def _is_list(value: Object) -> bool:
@@ -142,11 +148,13 @@ def _item(parent: Document, index: int, item: Any) -> Document:
 
 
 def _fault(value: Any) -> str | None:
+    words = " ".join(value) if isinstance(value, dict) else value if type(value) is str else ""
+    if words.startswith(("//", "/*")):
+        return "neither JSON nor YAML has // or /* comments"
+    if "\xa0" in words:
+        return yaml_text.NO_BREAK_SPACE
     if not isinstance(value, dict):
         return "a list; put it under `items` in a List" if isinstance(value, list) else "plain text"
-    for key in value:
-        if "\xa0" in key:
-            return "it holds a no-break space; YAML allows only plain spaces"
     for field in ("apiVersion", "kind"):
         if not (isinstance(value.get(field), str) and value[field]):
             return f"it has no `{field}`"

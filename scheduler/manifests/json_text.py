@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterator
 from functools import partial
 from typing import Any
 
-from scheduler.manifests.manifest import MAX_DEPTH, Document, FieldPath, Object, ParseError
+from scheduler.manifests.manifest import MAX_DEPTH, Document, FieldPath, Object, ParseError, number
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_decode = json.JSONDecoder().raw_decode
+_decode = json.JSONDecoder(parse_float=number).raw_decode
 
 
 def documents(text: str) -> Iterator[Document]:

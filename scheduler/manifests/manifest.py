@@ -13,6 +13,12 @@ FieldPath = Sequence[str | int]
 MAX_DEPTH = 200
 
 
+def number(text: str) -> int | float:
+    """kubectl re-encodes what it reads, so that 2.0 and 2 are one number."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value
+
+
 class ParseError(Exception):
     """Text that is not YAML or JSON, or is past a limit."""
 
@@ -61,7 +67,8 @@ class Manifest:
     def error(self, cause: Exception | str) -> BerthError:
         """The error to raise about this object. A `FieldError` gives the line of its field."""
         line = self.locate(cause.path) if isinstance(cause, FieldError) else self.line
-        return BerthError(f"{self.file}:{line}: {self.kind} {self.name}: {cause}")
+        title = f"{self.kind} {self.name}".strip()
+        return BerthError(f"{self.file}:{line}: {title}: {cause}")
 
 
 class FieldError(BerthError):

@@ -7,6 +7,7 @@ import msgspec
 
 from scheduler.manifests.admission import Admission
 from scheduler.manifests.manifest import FieldError, Manifest, Object
+from scheduler.manifests.names import check_names
 from scheduler.manifests.shapes import decoded
 from scheduler.manifests.workloads import is_workload
 from scheduler.model.constraints import HOSTNAME
@@ -82,8 +83,8 @@ class Snapshot:
         if kind is None or obj["apiVersion"].rpartition("/")[0] not in _GROUPS:
             return
         obj = decoded(obj)
-        if not obj["metadata"].get("name"):
-            raise FieldError(("metadata", "name"), "missing")
+        if "uid" not in obj["metadata"]:
+            check_names(obj)
         if kind is Kind.NODE:
             _complete_node(obj)
         else:
@@ -91,11 +92,10 @@ class Snapshot:
         self._keep(kind, obj)
 
     def _add_workload(self, manifest: Manifest) -> None:
-        if not manifest.name:
-            raise FieldError(("metadata", "name"), "missing")
         metadata = manifest.object["metadata"]
-        if not metadata.get("name"):
+        if manifest.name and not metadata.get("name"):
             metadata["name"] = f"{manifest.name}{len(self.workloads)}"
+        check_names(manifest.object)
         identity = manifest.kind, manifest.namespace, manifest.name
         if earlier := self.workloads.get(identity):
             self.notes.append(

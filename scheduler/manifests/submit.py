@@ -7,6 +7,7 @@ from operator import attrgetter
 import msgspec
 
 from scheduler.analysis.simulate import Submission, daemon_nodes
+from scheduler.analysis.succession import Identity, revision_of, workload_of
 from scheduler.manifests.admission import RefusedError
 from scheduler.manifests.manifest import FieldError, Manifest, Object
 from scheduler.manifests.snapshot import Snapshot
@@ -20,8 +21,6 @@ from scheduler.state.cluster import Cluster
 # Kubernetes supports 150,000 pods in a cluster.
 MAX_PODS = 1_000_000
 
-_Identity = tuple[str, str, str]
-
 _shape = attrgetter(
     "requests.asked", "priority", "images", "host_ports", "node_rules", "pod_rules", "spread"
 )
@@ -32,10 +31,10 @@ def submit(snapshot: Snapshot, cluster: Cluster) -> list[Submission]:
 
     A workload that already has pods keeps those that its template would make again.
     """
-    present: dict[_Identity, list[Pod]] = defaultdict(list)
+    present: dict[Identity, list[Pod]] = defaultdict(list)
     for pod in cluster.pods.values():
         if pod.owner and not pod.terminating:
-            present[_workload_of(pod)].append(pod)
+            present[workload_of(pod)].append(pod)
     submissions = []
     room = MAX_PODS
     for identity, manifest in snapshot.workloads.items():
@@ -64,7 +63,7 @@ class _Expansion:
         self._current: list[Pod] = []
         by_revision: dict[str, list[Pod]] = defaultdict(list)
         for pod in old:
-            by_revision[_revision(pod)].append(pod)
+            by_revision[revision_of(pod)].append(pod)
         for revision, pods in by_revision.items():
             workload = Workload(obj, snapshot.admission, revision)
             if len(current := _made_from(workload, pods)) > len(self._current):
@@ -130,19 +129,6 @@ def _made_from(workload: Workload, pods: list[Pod]) -> list[Pod]:
     return same
 
 
-def _revision(pod: Pod) -> str:
-    label = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash", "")
-    return label.rpartition("-")[2]
-
-
-def _workload_of(pod: Pod) -> _Identity:
-    if pod.owner is None:
-        return "Pod", pod.namespace, pod.name
-    if pod.owner.kind == "ReplicaSet" and pod.owner.name.endswith(suffix := f"-{_revision(pod)}"):
-        return "Deployment", pod.namespace, pod.owner.name.removesuffix(suffix)
-    return pod.owner.kind, pod.namespace, pod.owner.name
-
-
 def _made_by_another(manifest: Manifest) -> bool:
     """`kubectl get all` lists a Deployment and its ReplicaSets too."""
     if manifest.kind != "ReplicaSet":
@@ -163,10 +149,10 @@ def _wanted(workload: Object) -> int | None:
 
 def _stranded(snapshot: Snapshot, cluster: Cluster) -> list[Submission]:
     """Pods that the files show as Pending, by the workload that they belong to."""
-    groups: dict[_Identity, list[Pod]] = defaultdict(list)
+    groups: dict[Identity, list[Pod]] = defaultdict(list)
     for key in dict.fromkeys(snapshot.pending_in_files):
         pod = cluster.pods.get(key)
         if pod and not pod.node_name and not pod.terminating:
-            groups[_workload_of(pod)].append(pod)
+            groups[workload_of(pod)].append(pod)
             cluster.delete(Kind.POD, key)
     return [Submission(*identity, pods) for identity, pods in groups.items()]

@@ -40,7 +40,7 @@ def replicas(workload: Object) -> int | None:
     def count(field: str, default: int) -> int:
         value = default if spec.get(field) is None else spec[field]
         if type(value) is not int or value < 0:
-            raise FieldError((*path, field), "expected a whole number, 0 or more")
+            raise FieldError((*path, field), "expected a whole number, 0 or more, with no quotes")
         return value
 
     if kind not in ("Job", "CronJob"):

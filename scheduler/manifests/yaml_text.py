@@ -19,11 +19,13 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from scheduler.manifests.manifest import MAX_DEPTH, Document, FieldPath, Object, ParseError
+from scheduler.manifests.manifest import MAX_DEPTH, Document, FieldPath, Object, ParseError, number
 
 # Aliases may repeat this many characters, and this many more for each character read so far.
 ALIAS_ALLOWANCE = 500_000
 ALIAS_RATIO = 10
+
+NO_BREAK_SPACE = "a no-break space stands where YAML needs a plain one"
 
 _WORDS: dict[str, bool | None] = {
     spelling: meaning
@@ -61,9 +63,7 @@ def _plain(text: str) -> Any:
     if _INTEGER.fullmatch(digits):
         return int(digits, 8 if digits.lstrip("+-").isdigit() else 0)
     if len(digits) < 100 and _FLOAT.fullmatch(digits):
-        # kubectl passes through JSON, where 2.0 and 2 are one number.
-        number = float(digits)
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+        return number(digits)
     return text
 
 
@@ -214,18 +214,20 @@ class _Builder:
 
 
 def _diagnose(error: yaml.MarkedYAMLError, text: str) -> ParseError:
-    number = error.problem_mark.line if error.problem_mark else 0
-    began = error.context_mark.line if error.context_mark else number
-    lines = [*text.split("\n", number + 1)[: number + 1], ""]
-    line = lines[min(number, len(lines) - 1)]
+    row = error.problem_mark.line if error.problem_mark else 0
+    began = error.context_mark.line if error.context_mark else row
+    lines = [*text.split("\n", row + 1)[: row + 1], ""]
+    line = lines[min(row, len(lines) - 1)]
     indent = line[: len(line) - len(line.lstrip().lstrip("-").lstrip())]
     if "nesting depth" in str(error.problem):
-        return ParseError(number + 1, f"nested deeper than {MAX_DEPTH} levels")
+        return ParseError(row + 1, f"nested deeper than {MAX_DEPTH} levels")
     if "\t" in indent:
-        return ParseError(number + 1, "indented with a tab; YAML allows only spaces")
+        return ParseError(row + 1, "indented with a tab; YAML allows only spaces")
+    if line.startswith("```"):
+        return ParseError(row + 1, "a Markdown code fence; delete the lines with ```")
     if "{{" in line:
-        return ParseError(number + 1, "this looks like a {{ template }}; render it first")
-    if not indent.isascii():
-        return ParseError(number + 1, "indented with a no-break space; YAML allows only spaces")
-    context = f" ({error.context} from line {began + 1})" if began != number else ""
-    return ParseError(number + 1, f"not valid YAML: {error.problem}{context}")
+        return ParseError(row + 1, "this looks like a {{ template }}; render it first")
+    if "\xa0" in "".join(lines[max(began - 1, 0) :]):
+        return ParseError(row + 1, f"on this line or just above, {NO_BREAK_SPACE}")
+    context = f" ({error.context} from line {began + 1})" if began != row else ""
+    return ParseError(row + 1, f"not valid YAML: {error.problem}{context}")

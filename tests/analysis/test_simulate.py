@@ -82,6 +82,12 @@ def test_exit_codes_and_standard_input():
     assert done.stderr == "berth: <stdin>:2: indented with a tab; YAML allows only spaces\n"
 
 
+def test_a_terminal_that_knows_only_ascii(saved):
+    file = saved(node("a"), pod("p", scheduling_gates=[{"name": "é"}]))
+    done = run_berth("simulate", "-f", file, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "[\\xe9]" in done.stdout
+
+
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
     command = [*BERTH, "simulate", "-f", NODES, EXAMPLES / "web.yaml"]
@@ -101,6 +107,10 @@ def test_a_terminal_gets_a_progress_bar():
         ([node("a", cpu="lots")], "Node a: status.allocatable.cpu: 'lots' is not a quantity"),
         ([node("a") | {"status": {}}], "it needs `pods`"),
         ([node("a"), deployment("web") | {"spec": {}}], "spec.template: missing"),
+        ([node("a", zone="east ")], "'east ' is not a label"),
+        ([node("a"), deployment("Web")], "'Web' may hold only small letters"),
+        ([node("a"), deployment("w") | {"kind": "deployment"}], "did you mean Deployment"),
+        ([node("a"), deployment("w") | {"apiVersion": "extensions/v1beta1"}], "does not serve"),
         ([node("a"), pod("p") | {"spec": None}], "Pod p: spec: missing"),
         ([node("a"), pod("p", annotations={"port": 80})], "annotations.port: expected text"),
     ],
@@ -227,9 +237,11 @@ def test_two_policies_side_by_side():
 
 def test_names_stay_text(saved, tmp_path):
     name = "</script><b>\x1b[31m[red]"
-    file = saved(node(name, zone=name), deployment(name), deployment(name + "2", cpu=9))
+    gated = deployment("gated", scheduling_gates=[{"name": name}])
+    # What a cluster has stored is not validated again.
+    file = saved(stored(node(name, zone=name)), gated, deployment("web", replicas=2, cpu=3))
     text = invoke("-f", file, "--html", tmp_path / "page.html").stdout
-    assert "\\x1b[31m[red]" in text
+    assert text.count("\\x1b[31m[red]") == 2
     assert "\x1b" not in text
     page = (tmp_path / "page.html").read_text()
     assert page.count("</script>") == 1
@@ -255,3 +267,9 @@ def test_every_pod_is_accounted_for_and_no_node_is_overfull(simulate, seed):
     for each in report["nodes"]:
         assert each["usage"]["pods"]["after"] == hosts(report)[each["name"]]
         assert all(usage["after"] <= usage["allocatable"] for usage in each["usage"].values())
+
+
+def test_the_example_in_the_docs():
+    page = (EXAMPLES.parent / "docs" / "simulate.md").read_text()
+    command, _, shown = page.split("```")[1].removeprefix("console\n$ berth ").partition("\n")
+    assert run_berth(*command.split(), cwd=EXAMPLES.parent).stdout == shown

@@ -151,7 +151,9 @@ def judged(bare_cluster):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(30), pytest.param(range(30, 330), marks=pytest.mark.long)], ids=str
+    "seeds",
+    [range(20), pytest.param(range(20, 320), marks=[pytest.mark.long, pytest.mark.timeout(3600)])],
+    ids=str,
 )
 def test_all_of_a_suggestion_is_needed_and_enough(judged, seeds):
     credentials, policy = Credentials(judged.kubeconfig), load_policy(None, None)

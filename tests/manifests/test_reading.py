@@ -92,6 +92,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         (HEAD + "spec:\n\xa0\xa0nodeName: a\n", "no-break space"),
         (HEAD + "spec:\n  replicas: {{ .Values.n }}\n", "f:5: .*template.*render it"),
         (HEAD + "spec: [a\nb: c\n", "f:5: not valid YAML.*from line 4"),
+        (HEAD.replace(": ", ":\xa0"), "no-break space"),
+        ("```yaml\n" + HEAD + "```\n", "f:1: a Markdown code fence"),
+        ("// note\n" + json.dumps(POD, indent=1), "comments"),
         (HEAD + "spec: *nothing\n", r"f:4: the alias \*nothing has no anchor"),
         (HEAD + "spec: &self [*self]\n", "has no anchor"),
         (HEAD + HEAD, "f:4: a second `apiVersion`: put a line with ---"),
@@ -146,6 +149,11 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         sparse.truncate(files.MAX_BYTES + 1)
     with pytest.raises(BerthError, match="larger than the limit"):
         list(read([tmp_path / "huge.yaml"]))
+
+
+@pytest.mark.parametrize("dump", [yaml.dump, json.dumps])
+def test_a_whole_number_with_a_point(dump):
+    assert replicas(*objects(dump(builders.deployment("web", replicas=3.0)))) == 3
 
 
 def test_one_pod_of_two_billion():
