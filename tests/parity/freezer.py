@@ -27,6 +27,7 @@ class Freezer(ThreadingHTTPServer):
         self.watched = {
             plural: threading.Event() for plural in ["persistentvolumes", "persistentvolumeclaims"]
         }
+        self.readers = threading.Semaphore(8)
         self.closed = threading.Event()
 
     def __enter__(self):
@@ -56,7 +57,8 @@ class _Handler(BaseHTTPRequestHandler):
                 watched.wait()
         # Without a version the list is a consistent read, and without a limit it is whole.
         query = {key: query[key] for key in query.keys() - {"resourceVersion", "limit"}}
-        response = self.server.api.send("GET", f"{url.path}?{urlencode(query)}")
+        with self.server.readers:
+            response = self.server.api.send("GET", f"{url.path}?{urlencode(query)}")
         content = msgspec.json.decode(response.data)
         if "items" in content:
             self.server.lists[content["kind"].removesuffix("List")] = content["items"]

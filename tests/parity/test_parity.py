@@ -92,11 +92,6 @@ OFF_BY_ONE = {
         "constraints",
         lambda found: [replace(c, max_skew=c.max_skew + c.hard) for c in found],
     ),
-    "minDomains": (
-        PodTopologySpread,
-        "constraints",
-        lambda found: [replace(c, min_domains=c.min_domains + (c.min_domains > 1)) for c in found],
-    ),
     "volume limit": (
         CsiNodeWire,
         "read",
