@@ -22,6 +22,7 @@ USER_AGENT = "berth"
 REQUEST_SECONDS = 65.0  # The server gives up after 60.
 CONNECT_SECONDS = 10.0
 _TOKEN_SECONDS = 30.0
+_LONGEST_PAUSE = 60.0  # The server's own Retry-After is at most 32.
 _THROTTLED_TRIES = 10  # As client-go.
 
 
@@ -66,7 +67,7 @@ class Response(NamedTuple):
 
 
 def parse_retry_after(header: str | bytes | None) -> float | None:
-    return float(header) if header and header.isdigit() else None
+    return min(float(header), _LONGEST_PAUSE) if header and header.isdigit() else None
 
 
 class Client:

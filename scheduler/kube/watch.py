@@ -18,7 +18,8 @@ from scheduler.kube.resources import PODS, Resource
 
 log = logging.getLogger(__name__)
 
-PAGE_SIZE = 1000
+# For each page etcd counts all the keys that remain, so small pages make a long list quadratic.
+PAGE_SIZE = 2500
 # Short, because only its expiry reveals a connection that has gone silent.
 WATCH_SECONDS = 30
 _SILENCE_MARGIN = 3

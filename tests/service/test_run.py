@@ -1,9 +1,14 @@
 """`berth run` from the outside: what it writes, and what it says when it cannot start."""
 
+import select
 import socket
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import urllib3
+import yaml
 
 from tests.support import eventually, free_port, run_berth, stays
 from tests.support.builders import node, pod, priority_class
@@ -172,3 +177,30 @@ def test_a_plugin_that_hangs_fails_the_liveness_probe(api, start, tmp_path):
     url = f"http://127.0.0.1:{scheduler.port}/livez"
     eventually(lambda: b"stuck" in urllib3.request("GET", url, retries=False).data)
     assert urllib3.request("GET", url, retries=False).status == 503
+
+
+def test_a_kubeconfigs_proxy_url_carries_reads_and_writes(cluster, api, start):
+    tunnels = []
+
+    class Tunnel(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            tunnels.append(self.path)
+            with socket.create_connection(("127.0.0.1", cluster.port)) as server, suppress(OSError):
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {server: self.connection, self.connection: server}
+                while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                    other[source].sendall(data)
+
+    # Nothing listens at the address in the kubeconfig, so only the tunnel can get through.
+    address = f"127.0.0.1:{free_port()}"
+    path = cluster.write_kubeconfig("tunnelled", cluster.token, f"https://{address}")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as tunnel:
+        threading.Thread(target=tunnel.serve_forever, daemon=True).start()
+        config = yaml.safe_load(path.read_text())
+        config["clusters"][0]["cluster"]["proxy-url"] = f"http://127.0.0.1:{tunnel.server_port}"
+        path.write_text(yaml.safe_dump(config))
+        api.create_all([node("n1"), pod("p")])
+        start(through=path)
+        eventually(lambda: cluster.node_of("p"))
+        tunnel.shutdown()
+    assert set(tunnels) == {address}
