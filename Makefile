@@ -64,3 +64,8 @@ test-sandbox: $(READY)
 .PHONY: test-explain
 test-explain: $(READY)
 	$(BIN)/pytest -m long tests/analysis --capture=no
+
+.PHONY: test-drains
+# drain-plan beside a real kubectl drain, on 120 random clusters.
+test-drains: $(READY)
+	$(BIN)/pytest -m long tests/moves --capture=no

@@ -1,10 +1,11 @@
 """The two things that rebalancing lowers: affinity violations, and skew beyond `maxSkew`."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.engine.filtering import Filters
 from scheduler.engine.profile import Profile
@@ -92,7 +93,7 @@ class Survey:
 
     def __init__(self, cluster: Cluster, namespace: str | None) -> None:
         """Pods outside `namespace` are not examined, but their affinity is still looked after."""
-        self._cluster = cluster
+        self._cluster, self._row_of = cluster, cluster.tables.nodes.row_of
         self.kin: dict[Template, list[str]] = defaultdict(list)
         """The keys of unfinished pods, placed or not."""
         for key, pod in cluster.pods.items():
@@ -115,7 +116,9 @@ class Survey:
                     self._by_label[template.namespace, label].append(template)
                 if terms or spec.node_rules.required:
                     self.bound_by_affinity.append(template)
-                if spec.spread:
+                if spec.spread and spec not in seen:
+                    if not any(spread.label_keys for spread in spec.spread):
+                        seen.add(spec)
                     self._add_spreadings(cluster.pods[keys[0]], seen)
 
     def _add_spreadings(self, pod: Pod, seen: set[Hashable]) -> None:
@@ -134,13 +137,11 @@ class Survey:
 
     def placed(self, template: Template) -> list[Pod]:
         """Those on a node that exists."""
-        cluster = self._cluster
-        pods = map(cluster.pods.__getitem__, self.kin[template])
-        return [pod for pod in pods if cluster.nodes.row_of(pod.node_name) is not None]
+        pods = map(self._cluster.pods.__getitem__, self.kin[template])
+        return [pod for pod in pods if pod.node_name in self._row_of]
 
     def rows(self, pods: Sequence[Pod]) -> Rows:
-        row_of = self._cluster.nodes.row_of
-        return np.array([row_of(pod.node_name) for pod in pods], np.intp)
+        return np.array([self._row_of[pod.node_name] for pod in pods], np.intp)
 
     def counted_by(self, spreading: Spreading) -> list[Template]:
         namespace, selector = spreading.example.namespace, spreading.spread.selector
@@ -151,15 +152,19 @@ class Survey:
         )
         return [t for t in min(lists, key=len) if selector.matches(t.labels)]
 
-    def violations(self, template: Template) -> list[Violation]:
-        """Its pods whose own required affinity would now keep them off their node."""
-        pods = self.placed(template)
-        found: dict[int, str] = {}
-        if pods:
+    def violations(self, templates: Iterable[Template]) -> list[Violation]:
+        """Their pods whose own required affinity would now keep them off their node."""
+        # A StatefulSet has a template for each pod, and yet all are judged in one go.
+        alike: dict[Hashable, list[Pod]] = defaultdict(list)
+        for template in templates:
+            drawn = (term.selects(template.labels) for term in template.spec.pod_rules.affinity)
+            alike[template.spec, *drawn] += self.placed(template)
+        found: dict[str, Violation] = {}
+        for pods in filter(None, alike.values()):
             for rule, broken in self._broken_rules(pods):
                 for position in broken.nonzero()[0].tolist():
-                    found.setdefault(position, rule)
-        return [Violation(pods[position], rule) for position, rule in found.items()]
+                    found.setdefault(pods[position].key, Violation(pods[position], rule))
+        return list(found.values())
 
     def _broken_rules(self, pods: list[Pod]) -> Iterator[tuple[str, Mask]]:
         cluster, pod, rows = self._cluster, pods[0], self.rows(pods)
@@ -167,10 +172,13 @@ class Survey:
             yield "node affinity", unwanted(cluster.nodes, pod.spec.node_rules)[rows]
         if pod.spec.pod_rules.affinity or pod.spec.pod_rules.anti_affinity:
             # Each row is judged without its own pod.
-            ids = np.full(len(pods), cluster.tables.census.id_of(pod.template))
+            id_of = cluster.tables.census.id_of
+            ids = np.array([id_of(each.template) for each in pods], np.intp)
             without = Moves(-1, np.arange(len(pods)), ids, pods.__getitem__)
             view = Nodes(cluster.tables, rows).moved(without)
-            filters = Filters(_AMONG_PODS, pod, cluster)
+            # With no labels, other pods' terms pass it by. Only its own affinity reads them.
+            bare = pod if pod.spec.pod_rules.affinity else replace(pod, labels={})
+            filters = Filters(_AMONG_PODS, bare, cluster)
             for objection in () if filters.refusal else filters.judge_view(view, None).objections:
                 mask, reason = objection.rejection[:2]
                 if _OTHERS_RULES not in reason:

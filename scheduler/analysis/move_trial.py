@@ -105,7 +105,7 @@ class MoveTrial:
 
     def _standing(self, stakes: Stakes) -> _Standing:
         return _Standing(
-            sum(len(self._survey.violations(template)) for template in stakes.templates),
+            len(self._survey.violations(stakes.templates)),
             [spreading.tilt(self._cluster.nodes).excess for spreading in stakes.spreadings],
         )
 

@@ -12,7 +12,7 @@ from scheduler.analysis.move_trial import MoveTrial
 from scheduler.analysis.succession import Background, title_of
 from scheduler.engine.filtering import Filters
 from scheduler.engine.profile import Profile
-from scheduler.model.pod import Pod, Template
+from scheduler.model.pod import Pod, Spec, Template
 from scheduler.state.arrays import Rows
 from scheduler.state.cluster import Cluster
 
@@ -81,7 +81,7 @@ class _Planner:
     def plan(self) -> RebalancePlan:
         survey, nodes = self._survey, self._cluster.nodes
         skews = {s: tilt.skew for s in survey.spreadings if (tilt := s.tilt(nodes)).excess}
-        self._problems = {t: None for t in survey.bound_by_affinity if survey.violations(t)}
+        self._problems = {v.pod.template: None for v in survey.violations(survey.bound_by_affinity)}
         self._problems |= dict.fromkeys(sorted(skews, key=lambda s: s.spread.max_skew - skews[s]))
         # A move frees room, so what was hopeless before it gets another look.
         made = -1
@@ -103,7 +103,7 @@ class _Planner:
             example, problem = subject.example, _skewed(subject, tilt)
             suspects = self._crowded(subject, tilt)
         else:
-            violations = self._survey.violations(subject)
+            violations = self._survey.violations([subject])
             example, problem = violations[0].pod, f"required {violations[0].rule} is not met"
             suspects = self._misplaced([violation.pod for violation in violations])
         why = ""
@@ -145,15 +145,17 @@ class _Planner:
 
     def _crowded(self, spreading: Spreading, tilt: Tilt) -> Iterator[tuple[Pod, str]]:
         """The pods whose domain has two more than some domain that could take them."""
-        survey, ranked = self._survey, []
+        survey, ranked, most = self._survey, [], tilt.counts.max()
+        emptiest: dict[Spec, float] = {}
         for template in survey.counted_by(spreading):
             example = self._cluster.pods[survey.kin[template][0]]
             if held := self._movable.by_kind(example):
                 yield example, f"it {held}"
                 continue
-            targets = tilt.at(self._open_rows(example))
-            least = targets.min(where=targets >= 0, initial=np.inf)
-            if least + 2 > tilt.counts.max():
+            if (least := emptiest.get(template.spec)) is None:
+                targets = tilt.at(self._open_rows(example))
+                least = emptiest[template.spec] = targets.min(where=targets >= 0, initial=np.inf)
+            if least + 2 > most:
                 yield example, "no emptier domain has a node that suits it and has room"
                 continue
             pods = survey.placed(template)
@@ -186,8 +188,9 @@ class _Planner:
         self._open.clear()
         stakes = self._survey.stakes(pod)
         in_scope = [t for t in stakes.templates if self._scope.namespace in (None, t.namespace)]
+        ailing = {violation.pod.template for violation in self._survey.violations(in_scope)}
         for template in in_scope:
-            self._reopen(template, bool(self._survey.violations(template)))
+            self._reopen(template, template in ailing)
         for spreading in stakes.spreadings:
             self._reopen(spreading, bool(spreading.tilt(nodes).excess))
 
