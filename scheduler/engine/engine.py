@@ -68,6 +68,7 @@ class Engine:
         try:
             if self.profiles[pod.spec.scheduler_name].holds_back(pod):
                 self.queue.gate(entry, "ScheduleAttemptFailure")
+                self._gangs.changed(pod.gang)
                 return []
             if pod.gang and (decisions := self._gangs.decide(pod)) is not None:
                 self.attempt_seconds = self._clock() - began
@@ -91,17 +92,19 @@ class Engine:
             return None
         # The rest of a gang is bound or about to be, so this member's room must not be lost.
         wait = self._outcomes.error(pod, message, keep_room_on=bind.node_name if pod.gang else "")
+        self._gangs.rest(pod.gang, self.queue.entries[pod.key].not_before)
         self._gangs.changed(pod.gang)
         return wait
 
     def eviction_failed(self, wait: Wait, victim: Pod) -> None:
-        """The victim stays, so its preemptor must think again, after its backoff."""
-        self.cluster.mark_preempted(victim, False)
-        pod = self.cluster.current(wait.pod)
-        if pod and not pod.node_name and (entry := self.queue.entries.get(pod.key)):
-            now = self._clock()
-            entry.not_before = now + self._backoff.after(entry.attempts)
-            self.queue.wake(entry, "EvictionFailure", now)
+        """The victim stays, so those who counted on its room must think again, after backoff."""
+        cluster, now = self.cluster, self._clock()
+        cluster.mark_preempted(victim, False)
+        for pod in cluster.current(wait.pod), *cluster.tables.nominations.on(victim.node_name):
+            if pod and not pod.node_name and (entry := self.queue.entries.get(pod.key)):
+                entry.not_before = now + self._backoff.after(entry.attempts)
+                self.queue.wake(entry, "EvictionFailure", now)
+                self._gangs.rest(pod.gang, entry.not_before)
 
     def outside_data_changed(self) -> None:
         """Retry the pods that were rejected by a plugin that names no changes."""

@@ -1,12 +1,14 @@
 """Gangs in the queue: the pods of a PodGroup are bound together, or all wait and hold nothing."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
 from scheduler.engine.attempt import Failure
 from scheduler.engine.decisions import Bind, Decision, Wait
+from scheduler.engine.filtering import Filters
 from scheduler.engine.gang_resources import outstanding, shortfall
 from scheduler.engine.outcomes import Outcomes
 from scheduler.engine.placing import release
@@ -36,7 +38,10 @@ class _Vigil:
 
     since: float
     resting_until: float = 0.0
-    message: str = ""
+    told: tuple[str, bool] | None = None
+    """While it lacks members: what all were told, and whether they kept their room."""
+    absent: list[str] = field(default_factory=list)
+    """Pending members that were not ready to schedule when all were last asked."""
     evicted_on: set[str] = field(default_factory=set)
 
 
@@ -68,6 +73,7 @@ class Gangs:
         self._rng = rng
         self._vigils: dict[str, _Vigil] = {}
         self._promises: dict[str, float] = {}
+        self._due: set[str] = set()  # Woken, and not yet tried: the chosen member may be gated.
 
     def changed(self, gang: str, wake: bool = False) -> None:
         """Put a partly bound gang first in line. One member is enough: it brings the others."""
@@ -76,6 +82,11 @@ class Gangs:
             self._promises.pop(gang, None)
         if not (members and members.pending):
             self._vigils.pop(gang, None)
+            self._due.discard(gang)
+            return
+        if wake := wake or gang in self._due:
+            self._due.add(gang)
+        elif not members.bound:
             return
         urgent = bool(members.bound) and (missing_members(gang, self._cluster) or 0) > 0
         entries = filter(None, map(self._queue.entries.get, members.pending))
@@ -84,11 +95,18 @@ class Gangs:
             if wake if entry.place == "unschedulable" else promoted:
                 self._queue.wake(entry, "PodGroupUpdate", self._clock())
 
+    def rest(self, gang: str, until: float) -> None:
+        """A write failed. Any member's turn would repeat it, so all sit out the backoff."""
+        if (missing_members(gang, self._cluster) or 0) > 0:
+            vigil = self._vigils.setdefault(gang, _Vigil(self._clock()))
+            vigil.resting_until = max(vigil.resting_until, until)
+
     def decide(self, pod: Pod) -> list[Decision] | None:
         """None if the gang has its minimum, so that the pod is placed like any other."""
         gang, cluster, now = pod.gang, self._cluster, self._clock()
         entry = self._queue.entries[pod.key]
         entry.urgent = False
+        self._due.discard(gang)
         needed = missing_members(gang, cluster)
         if needed is not None and needed <= 0:
             if self._vigils.pop(gang, None):  # Others were waiting for the gang, not for room.
@@ -104,20 +122,37 @@ class Gangs:
         elif needed is None:
             decisions = self._lacking(pod, None, "it does not exist yet")
         else:
-            group, pending = (
-                cluster.objects.pod_groups.all[gang],
-                cluster.tables.gangs[gang].pending,
-            )
-            members = (
-                list(filter(self._admitted, pending.values())) if len(pending) >= needed else []
-            )
-            if len(members) < needed:
+            group = cluster.objects.pod_groups.all[gang]
+            if members := self._quorum(pod, needed):
+                decisions = self._seat(group, members, needed)
+            else:
                 why = f"fewer than its minMember of {group.min_member} pods are ready to schedule"
                 decisions = self._lacking(pod, group, why)
-            else:
-                decisions = self._seat(group, members, needed)
+        self._due.discard(gang)  # Its own changes are no reason for another attempt.
         self.changed(gang)
         return decisions
+
+    def _quorum(self, pod: Pod, needed: int) -> list[Pod]:
+        """The members that are ready to schedule, or none if they are too few."""
+        pending, vigil = self._cluster.tables.gangs[pod.gang].pending, self._vigils[pod.gang]
+        # Ask the known absentees first: asking all, as each is ungated, would be quadratic.
+        spare, still = len(pending) - needed, list[str]()
+        while vigil.absent and len(still) <= spare:
+            key = vigil.absent.pop()
+            if key in pending and not self._admitted(pending[key]):
+                still.append(key)
+        if len(still) > spare:
+            vigil.absent += still
+            return []
+        members = self._ready(pod)
+        keys = {member.key for member in members}
+        vigil.absent = [key for key in pending if key not in keys]
+        return members if len(members) >= needed else []
+
+    def _ready(self, pod: Pod) -> list[Pod]:
+        """`pod` has just passed the gates, and would be lost if they now said otherwise."""
+        pending = self._cluster.tables.gangs[pod.gang].pending
+        return [other for other in pending.values() if other is pod or self._admitted(other)]
 
     def _admitted(self, pod: Pod) -> bool:
         if pod.key not in self._queue.entries:
@@ -131,15 +166,17 @@ class Gangs:
         gang = pod.gang
         members, vigil = self._cluster.tables.gangs[gang], self._vigils[gang]
         message = self._message(gang, group, why)
-        told = message == vigil.message
-        pods = [pod] if told else list(filter(self._admitted, members.pending.values()))
-        if not members.bound or self._expired(gang, group):
+        keeps_room = bool(members.bound) and not self._expired(gang, group)
+        pods = [pod] if vigil.told == (message, keeps_room) else self._ready(pod)
+        vigil.told = message, keeps_room
+        if not keeps_room:
             self._give_up_room(pods)
         return [*self._wait(pods, gang, group, message, list)]
 
     def _seat(self, group: PodGroup, members: list[Pod], needed: int) -> list[Decision]:
         gang, cluster, started = group.key, self._cluster, self._clock()
         vigil = self._vigils[gang]
+        vigil.told = None
         for pod in members:
             self._queue.entries[pod.key].attempts += 1
         self._promises = {
@@ -148,26 +185,32 @@ class Gangs:
             if until > started and outstanding(other, cluster)
         }
         vigil.evicted_on = {
-            name for name in vigil.evicted_on if any(p.preempted for p in cluster.pods_on(name))
+            name
+            for name in vigil.evicted_on
+            if cluster.node(name) and any(pod.preempted for pod in cluster.pods_on(name))
         }
         evicting = bool(vigil.evicted_on) or any(awaits_victims(p, cluster) for p in members)
-        objection = partial(shortfall, gang, members, self._promises, cluster)
-        usher = Usher(self._profiles, members, needed, cluster, self._rng, objection)
-        seating = usher.seat(may_preempt=not evicting)
-        enough = usher.suffices(seating)
+        patient = evicting and not self._expired(gang, group)
+        holds_room = any(pod.nominated for pod in members)
+        seating, enough = self._try(gang, members, needed, not (evicting or holds_room))
+        if holds_room and not (enough or patient):
+            with cluster.trial():  # The room kept for one member may be what another needs.
+                self._give_up_room(members)
+                afresh = [cluster.pods[pod.key] for pod in members]
+                seating, enough = self._try(gang, afresh, needed, not evicting)
         if enough and not any(seat.victims for seat in seating.seats):
-            return self._bind(group, seating)
+            return self._bind(group, members, seating)
 
         displaced: dict[str, list[Pod]] = {}
         if enough:
-            self._give_up_room(members)
+            self._give_up_room([pod for pod in members if pod.key in seating.failures])
             for pod, node, victims in seating.seats:
                 displaced[pod.key] = self._outcomes.keep_room(pod, node.name, victims)
             vigil.since = started
             vigil.evicted_on = {seat.node.name for seat in seating.seats if seat.victims}
-        elif not evicting or self._expired(gang, group):
+        elif not patient:
             self._give_up_room(members)
-        if enough or (evicting and not self._expired(gang, group)):
+        if enough or patient:
             why = "room is being made for it by preemption"
         else:
             why = seating.objection or self._fitting(group, needed, seating)
@@ -189,7 +232,15 @@ class Gangs:
             decisions.append(wait)
         return decisions
 
-    def _bind(self, group: PodGroup, seating: Seating) -> list[Decision]:
+    def _try(
+        self, gang: str, members: list[Pod], needed: int, may_preempt: bool
+    ) -> tuple[Seating, bool]:
+        objection = partial(shortfall, gang, members, self._promises, self._cluster)
+        usher = Usher(self._profiles, members, needed, self._cluster, self._rng, objection)
+        seating = usher.seat(may_preempt)
+        return seating, usher.suffices(seating)
+
+    def _bind(self, group: PodGroup, members: list[Pod], seating: Seating) -> list[Decision]:
         binds: list[Bind] = []
         try:
             for pod, node, _ in seating.seats:
@@ -199,7 +250,7 @@ class Gangs:
         except PluginError as error:
             for bind in reversed(binds):
                 release(bind.placement, self._cluster)
-            return [self._outcomes.error(seat.pod, str(error)) for seat in seating.seats]
+            return [self._outcomes.error(pod, str(error)) for pod in members]
         self._vigils.pop(group.key, None)
         if outstanding(group.key, self._cluster):
             self._promises[group.key] = self._clock() + (group.timeout or PROMISE_SECONDS)
@@ -238,6 +289,11 @@ class Gangs:
         plugins = set[Plugin]().union(*{failure.plugins for failure in failures})
         if seating.objection or not plugins:
             return [(on, Retry(on)) for on in (Kind.NODE, PodEvent.REMOVED)]
+        # A seated member might make way, if what keeps it from other nodes were cured.
+        for pod in {pod.spec: pod for pod in members}.values():
+            with suppress(PluginError):
+                filters = Filters(self._profiles[pod.spec.scheduler_name], pod, self._cluster)
+                plugins.update(objection.plugin for objection in filters.judge().objections)
         nodes = self._cluster.nodes
         # Indexed members differ in a label, which matters only where others' terms select by it.
         unlike = {
@@ -254,12 +310,10 @@ class Gangs:
         self, pods: list[Pod], gang: str, group: PodGroup | None, message: str, retries: _Retries
     ) -> list[Wait]:
         vigil, now = self._vigils[gang], self._clock()
-        vigil.message = message
         moments = [self._deadline(gang, group) or now, *self._promises.values()]
         until = min((moment for moment in moments if moment > now), default=None)
-        for pod in pods:  # All leave first, so that the bay is made anew from these retries.
-            self._queue.take(self._queue.entries[pod.key])
+        bay = object()  # A new one: a member left in the last would keep its alarms in force.
         failure, rest = Failure(message), vigil.resting_until - now
         return [
-            self._outcomes.wait(pod, failure, gang, retries, rest=rest, until=until) for pod in pods
+            self._outcomes.wait(pod, failure, bay, retries, rest=rest, until=until) for pod in pods
         ]

@@ -69,7 +69,7 @@ class _Pool:
 
 def awaits_victims(pod: Pod, cluster: Cluster) -> bool:
     """Whether room is already being made for the pod on its nominated node."""
-    return bool(pod.nominated) and any(
+    return cluster.node(pod.nominated) is not None and any(
         other.preempted and other.priority < pod.priority
         for other in cluster.pods_on(pod.nominated)
     )
@@ -118,7 +118,7 @@ def preempt(
 def _spare_own_gang(pod: Pod, rows: Rows, lower: Mask, cluster: Cluster) -> None:
     members = cluster.tables.gangs.get(pod.gang)
     for member in members.bound.values() if members else ():
-        if member.priority < pod.priority:
+        if member.priority < pod.priority and not member.template.mirror:
             row = cluster.nodes.row_of(member.node_name)
             if row is not None:
                 lower[rows == row, cluster.tables.ranking.pods[row].index(member)] = False

@@ -11,6 +11,7 @@ from scheduler.engine.attempt import Failure, attempt
 from scheduler.engine.filtering import Filters
 from scheduler.engine.placing import place
 from scheduler.engine.profile import Profile
+from scheduler.engine.seats import Reprieve, Seat, fits, hold_up
 from scheduler.model.kinds import Kind
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod, Spec
@@ -22,12 +23,6 @@ MAX_DOMAINS = 32
 """The most racks, zones or the like to try for members that must stay together."""
 MAX_RETRY_ATTEMPTS = 3000
 """No further arrangement is begun after this many placements were tried."""
-
-
-class Seat(NamedTuple):
-    pod: Pod
-    node: Node
-    victims: list[Pod]
 
 
 class Seating(NamedTuple):
@@ -110,7 +105,7 @@ class Usher:
 
     def _copies(self, pod: Pod, room: Callable[[str], Numbers]) -> Numbers:
         """How many such pods each node has the resources for, as a fraction."""
-        shares = [room(name) / amount for name, amount in {"pods": 1, **pod.requests}.items()]
+        shares = [room(name) / n for name, n in {"pods": 1, **pod.requests}.items() if n]
         return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
 
     def _difficulty(self, pod: Pod) -> tuple[float, ...]:
@@ -119,8 +114,8 @@ class Usher:
         return float(np.floor(copies)[self._feasible(pod)].sum()), float(copies.sum())
 
     def _arrangements(self, evicting: bool) -> Iterator[_Arrangement]:
-        fits = (False, True) if self._varied and not evicting else (False,)
-        yield from (_Arrangement(evicting, tight) for tight in fits)
+        manners = (False, True) if self._varied and not evicting else (False,)
+        yield from (_Arrangement(evicting, tight) for tight in manners)
 
         nodes = self._cluster.nodes
         terms = {term for pod in self._members for term in pod.spec.pod_rules.affinity}
@@ -144,7 +139,7 @@ class Usher:
         room = np.bincount(codes, copies * (codes != 0))
         keys = frozenset(pod.key for pod in confined)
         for code in np.argsort(-room, kind="stable")[: min(MAX_DOMAINS, np.count_nonzero(room))]:
-            yield from (_Arrangement(evicting, tight, keys, codes == code) for tight in fits)
+            yield from (_Arrangement(evicting, tight, keys, codes == code) for tight in manners)
 
     def _try(self, arrangement: _Arrangement) -> Seating:
         seats: list[Seat] = []
@@ -157,11 +152,11 @@ class Usher:
                 known: dict[Hashable, Failure] = {}
                 seated = len(seats)
                 for pod in waiting:
-                    # Once the gang is lost only the count matters, and a spec tells enough.
+                    # Once the gang is lost only the count matters, and its sort tells enough.
                     lost = len(failures) > len(self._members) - self._needed
                     shares = self._profile(pod).repeatable and not pod.nominated
                     result: Seat | Failure | PluginError | None = (
-                        known.get(pod.spec if lost else pod.template) if shares else None
+                        known.get(_sort_of(pod) if lost else pod.template) if shares else None
                     )
                     result = result or self._seat_one(pod, arrangement, len(seats) < self._needed)
                     if isinstance(result, Seat):
@@ -170,9 +165,22 @@ class Usher:
                         continue
                     failures[pod.key] = result
                     if isinstance(result, Failure):
-                        known[pod.template] = known[pod.spec] = result
+                        known[pod.template] = known[_sort_of(pod)] = result
                 waiting = [pod for pod in waiting if pod.key in failures] * (len(seats) > seated)
-            objection = self._objection() if len(seats) >= self._needed else ""
+            if len(seats) < self._needed:
+                return Seating(seats, failures)
+            lean = seats
+            if sum(bool(seat.victims) for seat in seats) > 1:
+                lean = Reprieve(self._profiles, self._cluster, self._rng).of(seats)
+            objection = self._objection()
+        if objection or not any(seat.victims for seat in seats):
+            return Seating(seats, failures, objection)
+        if lean != seats and hold_up(lean, self._profiles, self._cluster):
+            return Seating(lean, failures)
+        # Only these rules can be met by a pod's presence, and so be broken by its eviction.
+        reliant = any(pod.spec.pod_rules.affinity or pod.spec.spread for pod in self._members)
+        if reliant and not hold_up(seats, self._profiles, self._cluster):
+            objection = "a member depends on a pod that another would evict"
         return Seating(seats, failures, objection)
 
     def _seat_one(
@@ -226,8 +234,7 @@ class Usher:
             with cluster.trial():
                 for victim in choice[1]:
                     cluster.delete(Kind.POD, victim.key)
-                row = np.array([cluster.nodes.row_of(choice[0])])
-                if Filters(self._profile(pod), pod, cluster).judge(row).feasible_count:
+                if fits(self._profile(pod), pod, choice[0], cluster):
                     return choice
         self._shortlist = None
         return None
@@ -241,6 +248,12 @@ class Usher:
                 self._shortlist = None
         if victim.gang:
             self._shortlist = None
+
+
+def _sort_of(pod: Pod) -> Hashable:
+    """A pod that its own affinity selects may go first, where others of its spec may not."""
+    terms = pod.spec.pod_rules.affinity
+    return (pod.spec, all(term.selects(pod.labels) for term in terms)) if terms else pod.spec
 
 
 def _joined(one: Failure | PluginError, other: Failure | PluginError) -> Failure | PluginError:
