@@ -166,12 +166,13 @@ def _template(wire: _Pod, status: _Status, infeasible: bool, data: bytes | Raw) 
 
 def _claims(volumes: list[VolumeWire], pod_name: str, data: bytes | Raw) -> tuple[ClaimUse, ...]:
     claims = []
+    named: list[Named] = []
     for position, volume in enumerate(volumes):
         if volume.persistent_volume_claim:
             claims.append(ClaimUse(volume.persistent_volume_claim.claim_name, ephemeral=False))
         elif volume.ephemeral:
-            name = decode(data, _NamedVolumes).spec.volumes[position].name
-            claims.append(ClaimUse(f"{pod_name}-{name}", ephemeral=True))
+            named = named or decode(data, _NamedVolumes).spec.volumes
+            claims.append(ClaimUse(f"{pod_name}-{named[position].name}", ephemeral=True))
     return tuple(dict.fromkeys(claims))
 
 
