@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from scheduler.engine.profile import Profile
-from scheduler.manifests import Admission, Object, Workload
+from scheduler.manifests import Admission, Workload
 from scheduler.model.kinds import Kind
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -22,10 +22,8 @@ from scheduler.state.tallies import Matching
 from scheduler.state.view import Nodes
 from webhook.subject import Subject
 
-# No filter reads budgets or gangs.
-KINDS = tuple(kind for kind in Kind if kind not in (Kind.BUDGET, Kind.POD_GROUP))
-
 _DEFAULT_PROFILE = Profile.default()
+_FIT = NodeResourcesFit()
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,13 @@ class Case:
         return Workload(body | {"metadata": metadata}, self.admission)
 
     @cached_property
-    def first_pod(self) -> Object:
-        return next(self.workload.pods([0]))
-
-    @cached_property
     def pod(self) -> Pod:
-        return read_pod(self.first_pod)
+        subject = self.subject
+        if subject.node_name and subject.kind not in ("DaemonSet", "StatefulSet"):
+            # A kubelet reads only the spec, which the other controllers leave as it is written.
+            metadata = {"name": subject.name, "namespace": subject.namespace}
+            return read_pod(self.admission.admit({"metadata": metadata, "spec": subject.spec}))
+        return read_pod(next(self.workload.pods([0])))
 
     @cached_property
     def site(self) -> "Site | None":
@@ -92,9 +91,9 @@ class Case:
 
     @cached_property
     def _selector(self) -> Selector:
-        written = self.workload.object["spec"].get("selector", {})
+        written = self.subject.body["spec"].get("selector") or {}
         if self.subject.kind == "ReplicationController":
-            return Selector.of(written or self.pod.labels)
+            return Selector.of(written or self.workload.labels)
         return msgspec.convert(written, SelectorWire).read()
 
     def _is_own(self) -> Callable[[Pod], bool]:
@@ -128,7 +127,7 @@ class Site:
             for name in pod.spec.requests.asked
             if name not in node.allocatable and is_extended(name)
         ]
-        self.needs = NodeResourcesFit(ignored_resources=self.missing).needs(pod)
+        self.needs = {name: n for name, n in _FIT.needs(pod).items() if name not in self.missing}
         self.free = {
             name: int(self._view.free(name)[0]) if name in node.allocatable else 0
             for name in self.needs

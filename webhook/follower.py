@@ -11,15 +11,18 @@ from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.schedulers import find_schedulers, policy_notice
 from scheduler.kube.tasks import together
+from scheduler.model.kinds import Kind
 from scheduler.policy import Policy
 from scheduler.state.cluster import Cluster
 from scheduler.sync import Mirror
 from scheduler.text import printable
-from webhook.case import KINDS, Live
+from webhook.case import Live
 from webhook.surroundings import Surroundings
 
 log = logging.getLogger(__name__)
 
+# No filter reads budgets or gangs.
+_KINDS = [kind for kind in Kind if kind not in (Kind.BUDGET, Kind.POD_GROUP)]
 _LONGEST_PAUSE_SECONDS = 15
 _COMPLAINT_SECONDS = 300
 _POLICY_POLL_SECONDS = 60
@@ -45,14 +48,10 @@ class Follower:
             await asyncio.Event().wait()
             return
         async with Client(self._credentials) as client:
-            self._mirror = mirror = Mirror(client, self._live.cluster, kinds=KINDS)
-            watches = (
-                *self.surroundings.policy_watches(client),
-                *self.surroundings.default_watches(client),
-            )
+            self._mirror = mirror = Mirror(client, self._live.cluster, kinds=_KINDS)
             await together(
                 self._persist(mirror.run),
-                *(self._persist(watch.run) for watch in watches),
+                *(self._persist(watch.run) for watch in self.surroundings.watches(client)),
                 self._compare_policy(client, mirror),
             )
 

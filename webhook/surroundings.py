@@ -100,16 +100,14 @@ class Surroundings:
         self._defaulting = [Shelf(each, on_change=self._forget_defaults) for each in _DEFAULTING]
         self._admission: Admission | None = None
 
-    def policy_watches(self, client: Client) -> list[Watch]:
-        """What only the webhook needs. Few namespaces match, so a deny holds almost at once."""
-        selector = f"{MODE_LABEL}=deny"
+    def watches(self, client: Client) -> list[Watch]:
+        # A watch of its own makes a deny hold long before the pods have been listed.
+        denying = f"{MODE_LABEL}=deny"
+        shelves = (*self._scalable.values(), *self._defaulting)
         return [
-            Watch(client, resources.NAMESPACES, self._denying, labelSelector=selector),
-            *(Watch(client, shelf.resource, shelf) for shelf in self._scalable.values()),
+            Watch(client, resources.NAMESPACES, self._denying, labelSelector=denying),
+            *(Watch(client, shelf.resource, shelf) for shelf in shelves),
         ]
-
-    def default_watches(self, client: Client) -> list[Watch]:
-        return [Watch(client, shelf.resource, shelf) for shelf in self._defaulting]
 
     def denies(self, namespace: str) -> bool:
         return ("", namespace) in self._denying.items

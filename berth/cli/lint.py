@@ -39,17 +39,19 @@ def lint(
 
     admission, live = Admission(), None
     if cluster:
-        import uvloop
-
+        from berth.cli.sources import load_snapshot, note
         from scheduler.kube.credentials import Credentials
         from scheduler.policy import load_policy
-        from webhook.snapshot import take
+        from scheduler.state.cluster import Cluster
+        from webhook.case import Live
 
         policy, credentials = load_policy(config, plugin), Credentials(kubeconfig, context)
         namespace = namespace or credentials.namespace
-        live, admission, notice = uvloop.run(take(credentials, policy))
-        if notice:
-            print(f"berth: note: {printable(notice)}", file=sys.stderr)
+        snapshot = load_snapshot([], credentials, policy.hash)
+        for text in snapshot.notes:
+            note(text)
+        admission, live = snapshot.admission, Live(Cluster(), policy.profiles)
+        snapshot.fill(live.cluster)
 
     unreadable = False
 

@@ -50,29 +50,31 @@ webhooks:
       # are known by user, since anyone can write an ownerReference.
       - name: not-from-a-built-in-controller
         expression: >-
-          request.userInfo.username != 'system:kube-controller-manager' &&
           !(request.userInfo.username in [
-            'cronjob-controller', 'daemon-set-controller', 'deployment-controller',
-            'generic-garbage-collector', 'horizontal-pod-autoscaler', 'job-controller',
-            'replicaset-controller', 'replication-controller', 'statefulset-controller'
-          ].map(name, 'system:serviceaccount:kube-system:' + name))
-      - name: not-a-mirror-pod
-        expression: >-
-          request.resource.resource != 'pods' ||
-          !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
-      # A Scale has no template, so only the webhook can tell whether its workload is pinned.
+            'system:kube-controller-manager',
+            'system:serviceaccount:kube-system:cronjob-controller',
+            'system:serviceaccount:kube-system:daemon-set-controller',
+            'system:serviceaccount:kube-system:deployment-controller',
+            'system:serviceaccount:kube-system:generic-garbage-collector',
+            'system:serviceaccount:kube-system:horizontal-pod-autoscaler',
+            'system:serviceaccount:kube-system:job-controller',
+            'system:serviceaccount:kube-system:replicaset-controller',
+            'system:serviceaccount:kube-system:replication-controller',
+            'system:serviceaccount:kube-system:statefulset-controller'
+          ])
+      # A Scale has no template, so only the webhook can tell whether its workload is pinned. A
+      # mirror pod is the kubelet's own. One expression with no list costs the API server least.
       - name: pinned-or-growing-or-one-per-node
         expression: >-
-          request.kind.kind == 'Scale'
-          ? object.?spec.replicas.orValue(0) > oldObject.?spec.replicas.orValue(0)
-          : [
-              object.?spec.nodeName,
-              object.?spec.template.spec.nodeName,
-              object.?spec.jobTemplate.spec.template.spec.nodeName
-            ].exists(name, name.orValue('') != '') ||
-            request.kind.kind == 'Deployment' && (
-              object.?spec.template.spec.affinity.podAntiAffinity
-                .requiredDuringSchedulingIgnoredDuringExecution.hasValue() ||
-              object.spec.template.spec.?hostNetwork.orValue(false) ||
-              object.spec.template.spec.containers.exists(container,
-                container.?ports.orValue([]).exists(port, has(port.hostPort))))
+          object.?spec.template.spec.nodeName.orValue('') != '' ||
+          object.?spec.jobTemplate.spec.template.spec.nodeName.orValue('') != '' ||
+          object.?spec.nodeName.orValue('') != '' &&
+            !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({})) ||
+          request.kind.kind == 'Scale' &&
+            object.?spec.replicas.orValue(0) > oldObject.?spec.replicas.orValue(0) ||
+          request.kind.kind == 'Deployment' && (
+            object.?spec.template.spec.affinity.podAntiAffinity
+              .requiredDuringSchedulingIgnoredDuringExecution.hasValue() ||
+            object.spec.template.spec.?hostNetwork.orValue(false) ||
+            object.spec.template.spec.containers.exists(container,
+              container.?ports.orValue([]).exists(port, has(port.hostPort))))

@@ -211,6 +211,18 @@ def test_two_billion_replicas(tenant):
     tenant.creating(apart, "rollout-stall")
 
 
+def test_a_spec_past_the_limits_is_not_predicted(tenant):
+    name = tenant.node()
+    for count, gives in [(400, "node-mismatch"), (401, "too-large")]:
+        selector = {f"key-{n}": "a" for n in range(count)}
+        tenant.creating(pinned(name, node_selector=selector), gives)
+    for count, gives in [(3_000, "node-full"), (16_000, "too-large")]:
+        item = pinned(name, cpu=8)
+        env = [{"name": f"V{n}", "value": "a"} for n in range(count)]
+        item["spec"]["template"]["spec"]["containers"][0]["env"] = env
+        tenant.creating(item, gives)
+
+
 @pytest.mark.parametrize("kind", SCALABLE)
 def test_scaling_past_the_pod_limit(tenant, kind):
     tenant.create(as_kind(kind, pinned(tenant.node(pods=5))))

@@ -127,6 +127,13 @@ def test_text_from_a_file_cannot_steer_the_terminal():
     assert all(line.isprintable() for line in done.stdout.split("\n"))
 
 
+def test_a_letter_that_the_locale_lacks_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = lint("-", input=json.dumps(deployment("zoë", node="n1")))
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "Deployment zo\\xeb: " in done.stdout
+
+
 def test_the_pre_commit_hook_passes_over_other_yaml(tmp_path):
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     (tmp_path / "web.yaml").write_text(PINNED)

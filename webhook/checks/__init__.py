@@ -16,6 +16,7 @@ from webhook.checks import (
     replicas_fit,
     resource_missing,
     rollout_stall,
+    too_large,
     unbound_claim,
     unschedulable,
 )
@@ -43,9 +44,10 @@ _PINNED = _by_id(
 _WITH_NO_PODS = _by_id(node_name)
 _UNPINNED = _by_id(rollout_stall)
 _UNPINNED_IN_LINT = _by_id(unschedulable, rollout_stall)
+_PAST_THE_LIMIT = _by_id(node_name, too_large)
 
-WEBHOOK_IDS = (*_PINNED, *_UNPINNED)
-ALL_IDS = (*_PINNED, *_UNPINNED_IN_LINT)
+WEBHOOK_IDS = (*_PINNED, *_UNPINNED, too_large.ID)
+ALL_IDS = (*_PINNED, *_UNPINNED_IN_LINT, too_large.ID)
 
 
 def run(
@@ -69,6 +71,8 @@ def _applicable(case: Case, lint: bool) -> Mapping[str, Check]:
         return {}
     if not subject.replicas:
         return _WITH_NO_PODS if subject.node_name else {}
+    if not lint and too_large.is_too_large(subject):
+        return _PAST_THE_LIMIT if subject.node_name else {}
     if subject.node_name:
         return _PINNED
     return _UNPINNED_IN_LINT if lint else _UNPINNED

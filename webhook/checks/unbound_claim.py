@@ -25,7 +25,7 @@ def check(case: Case) -> Finding | None:
     else:
         return None
     return Finding(
-        "a WaitForFirstConsumer claim never binds without the scheduler; pods will not start",
+        "a WaitForFirstConsumer claim never binds without the scheduler, so no pod can mount it",
         case.subject.pin,
         f"{wording.UNPIN} and a volume. Node affinity on metadata.name keeps the pin.",
         lambda: f"claim {claim.name} of class {claim.storage_class} is unbound",
