@@ -166,7 +166,7 @@ class Gangs:
         gang = pod.gang
         members, vigil = self._cluster.tables.gangs[gang], self._vigils[gang]
         message = self._message(gang, group, why)
-        keeps_room = bool(members.bound) and not self._expired(gang, group)
+        keeps_room = bool(group and members.bound) and not self._expired(gang, group)
         pods = [pod] if vigil.told == (message, keeps_room) else self._ready(pod)
         vigil.told = message, keeps_room
         if not keeps_room:

@@ -105,7 +105,7 @@ class Usher:
 
     def _copies(self, pod: Pod, room: Callable[[str], Numbers]) -> Numbers:
         """How many such pods each node has the resources for, as a fraction."""
-        shares = [room(name) / n for name, n in {"pods": 1, **pod.requests}.items() if n]
+        shares = [room(name) / amount for name, amount in {"pods": 1, **pod.requests}.items()]
         return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
 
     def _difficulty(self, pod: Pod) -> tuple[float, ...]:
@@ -189,17 +189,19 @@ class Usher:
         profile, cluster = self._profile(pod), self._cluster
         within = arrangement.domain if pod.key in arrangement.confined else None
         self._attempts += 1
+        victims: list[Pod] = []
         try:
             if arrangement.tight:
                 within = self._tightest(pod, within)
             result = attempt(profile, pod, cluster, self._rng, within=within, may_preempt=False)
-            victims: list[Pod] = []
             if isinstance(result, Failure) and arrangement.evicting and essential:
                 result, victims = self._make_room(pod, within)
             if isinstance(result, Failure):
                 return result
             place(profile, pod, result, cluster)
         except PluginError as error:
+            for victim in victims:  # Or the next member would take room that nobody frees.
+                cluster.put_pod(victim)
             return error
         return Seat(pod, result, victims)
 

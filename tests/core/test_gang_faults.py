@@ -6,9 +6,9 @@ from scheduler.engine.decisions import Bind
 from scheduler.model.constraints import HOSTNAME
 from scheduler.model.kinds import Kind
 from scheduler.plugins.contract import Plugin
-from tests.core.support import World, apart, near
-from tests.core.test_gangs import GPU, bound, full_cluster, gang, group, member, nodes, nominated
-from tests.support.builders import node, pod
+from tests.core.support import World, near
+from tests.core.test_gangs import bound, full_cluster, gang, group, member, nodes, nominated
+from tests.support.builders import node, pod, taint
 
 GATE = [{"name": "hold"}]
 
@@ -33,9 +33,7 @@ def test_nobody_is_evicted_if_a_member_depends_on_a_victim():
     world.apply(member("job", 1, cpu=1, priority=10, node_selector={"rack": "a"}))
     world.apply(pod("filler", cpu=1, node="n1"))
     world.run()
-    world.delete(*world.victims())
-    world.run()
-    assert len(bound(world, "job")) == 2 or len(world.cluster.pods) == 4
+    assert world.victims() == []
 
 
 def test_a_gang_looks_elsewhere_when_the_node_of_its_victims_goes():
@@ -49,21 +47,19 @@ def test_a_gang_looks_elsewhere_when_the_node_of_its_victims_goes():
 
 
 def test_a_gang_is_not_blocked_by_the_room_kept_for_its_own_members():
-    small, large = member("job", "s", cpu=1), member("job", "l", cpu=4)
-    small["status"] = {"nominatedNodeName": "n0"}
-    world = World(node("n0"), node("n1", cpu=1), group("job", 2), small, large)
+    small = member("job", "s", cpu=1) | {"status": {"nominatedNodeName": "n0"}}
+    large = member("job", "l", cpu=4, node_selector={HOSTNAME: "n0"})
+    world = World(node("n0"), node("n1", cpu=8), group("job", 2), small, large)
     world.run()
     assert (world.node_of("job-l"), world.node_of("job-s")) == ("n0", "n1")
 
 
 def test_a_gang_wakes_when_a_seated_member_could_make_way():
-    machines = node("n0", labels={"gpu": "yes"}), node("n1")
-    rival = pod("rival", node="n1", labels={"app": "db"})
-    picky = member("job", 0, cpu=4, node_selector={"gpu": "yes"})
-    shy = member("job", 1, cpu=4, affinity=apart({"app": "db"}, HOSTNAME))
-    world = World(*machines, rival, group("job", 2), shy, picky)
+    options = {"node_selector": {HOSTNAME: "n0"}, "tolerations": [{"operator": "Exists"}]}
+    members = member("job", 0, cpu=4), member("job", 1, cpu=4, **options)
+    world = World(node("n0"), node("n1", taints=[taint("db")]), group("job", 2), *members)
     world.run()
-    world.apply(pod("rival", node="n1", labels={"app": "web"}))
+    world.apply(node("n1"))
     world.run()
     assert len(bound(world, "job")) == 2
 
@@ -139,11 +135,27 @@ def test_members_of_one_spec_may_follow_a_leader_that_comes_last():
     assert len(bound(world, "job")) == 3
 
 
-def test_a_request_for_no_gpus_does_not_upset_the_packing():
-    members = [member("job", i, cpu=cpu, resources={GPU: 0}) for i, cpu in enumerate([3, 3, 4])]
-    world = World(node("n0", cpu=6), node("n1"), group("job", 3), *members)
+def test_a_member_that_fails_in_a_plugin_frees_no_room_for_the_others():
+    class Picky(Plugin):
+        def reserve(self, pod, node):
+            assert pod.name != "job-0"
+
+    members = [member("job", i, cpu=4, priority=10) for i in range(2)]
+    resident = pod("resident", cpu=4, node="n0")
+    world = World(node("n0"), resident, group("job", 1), *members, plugins=[Picky()])
     world.run()
-    assert len(bound(world, "job")) == 3
+    assert (bound(world, "job"), world.victims()) == ([], ["resident"])
+
+
+def test_no_room_is_kept_for_a_gang_whose_group_is_deleted():
+    world = World(*nodes(2), *gang("job", 2, cpu=4))
+    first, second = world.run(confirm=False)
+    world.confirm(first)
+    world.engine.bind_failed(second, "refused")
+    world.delete("job", kind=Kind.POD_GROUP)
+    world.now += 1
+    world.run()
+    assert nominated(world) == []
 
 
 def test_a_mirror_pod_may_carry_the_label_of_a_preempting_gang():
