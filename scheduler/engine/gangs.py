@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from random import Random
 
 from scheduler.engine.attempt import Failure
@@ -43,6 +44,8 @@ class _Vigil:
     absent: list[str] = field(default_factory=list)
     """Pending members that were not ready to schedule when all were last asked."""
     evicted_on: set[str] = field(default_factory=set)
+    outlasted: int = 0
+    """The timeout that ran out before its victims had gone. Evicting more would end the same."""
 
 
 def missing_members(gang: str, cluster: Cluster) -> int | None:
@@ -192,12 +195,15 @@ class Gangs:
         evicting = bool(vigil.evicted_on) or any(awaits_victims(p, cluster) for p in members)
         patient = evicting and not self._expired(gang, group)
         holds_room = any(pod.nominated for pod in members)
-        seating, enough = self._try(gang, members, needed, not (evicting or holds_room))
+        if evicting and holds_room and not patient:
+            vigil.outlasted = group.timeout or 0
+        may_preempt = not evicting and (group.timeout or inf) > vigil.outlasted
+        seating, enough = self._try(gang, members, needed, may_preempt and not holds_room)
         if holds_room and not (enough or patient):
             with cluster.trial():  # The room kept for one member may be what another needs.
                 self._give_up_room(members)
                 afresh = [cluster.pods[pod.key] for pod in members]
-                seating, enough = self._try(gang, afresh, needed, not evicting)
+                seating, enough = self._try(gang, afresh, needed, may_preempt)
         if enough and not any(seat.victims for seat in seating.seats):
             return self._bind(group, members, seating)
 
@@ -214,10 +220,10 @@ class Gangs:
             why = "room is being made for it by preemption"
         else:
             why = seating.objection or self._fitting(group, needed, seating)
-        finished = self._clock()
-        vigil.resting_until = finished + REST_FACTOR * (finished - started)
         retries = partial(self._retries, members, seating, sorted(vigil.evicted_on))
         waits = self._wait(members, gang, group, self._message(gang, group, why), retries)
+        finished = self._clock()  # Parking the members can take longer than failing to seat them.
+        vigil.resting_until = finished + REST_FACTOR * (finished - started)
 
         victims_of = {seat.pod.key: seat.victims for seat in seating.seats if enough}
         decisions: list[Decision] = []
@@ -309,11 +315,9 @@ class Gangs:
     def _wait(
         self, pods: list[Pod], gang: str, group: PodGroup | None, message: str, retries: _Retries
     ) -> list[Wait]:
-        vigil, now = self._vigils[gang], self._clock()
+        now = self._clock()
         moments = [self._deadline(gang, group) or now, *self._promises.values()]
         until = min((moment for moment in moments if moment > now), default=None)
         bay = object()  # A new one: a member left in the last would keep its alarms in force.
-        failure, rest = Failure(message), vigil.resting_until - now
-        return [
-            self._outcomes.wait(pod, failure, bay, retries, rest=rest, until=until) for pod in pods
-        ]
+        failure = Failure(message)
+        return [self._outcomes.wait(pod, failure, bay, retries, until=until) for pod in pods]

@@ -182,3 +182,19 @@ def test_ungating_members_one_by_one_asks_the_gates_a_linear_number_of_times():
     world.run()
     assert len(bound(world, "job")) == size
     assert gate.calls < 10 * size
+
+
+def test_a_timeout_shorter_than_the_grace_period_starts_no_cycle_of_evictions():
+    world = full_cluster(0, 0)
+    world.apply(*gang("job", 2, cpu=4, priority=10), group("job", 2, scheduleTimeoutSeconds=10))
+    world.run()
+    world.now = 30
+    world.run()
+    for i in range(2):
+        world.delete(f"r{i}")
+        world.apply(pod(f"again{i}", cpu=4))
+        world.run()
+    assert world.victims() == []
+    world.apply(group("job", 2, scheduleTimeoutSeconds=120))
+    world.run()
+    assert world.victims() == ["again0", "again1"]

@@ -8,13 +8,16 @@ import pytest
 from scheduler.engine.decisions import Bind
 from scheduler.engine.gangs import missing_members
 from scheduler.engine.queue import LONGEST_WAIT
-from scheduler.model.constraints import HOSTNAME
+from scheduler.model.constraints import HOSTNAME, ZONE
 from scheduler.model.kinds import Kind
 from scheduler.model.pod import GANG_LABEL
 from scheduler.plugins.contract import Plugin
-from tests.core.support import World, apart
+from tests.core.support import World, apart, near, spread
 from tests.core.test_gangs import GPU, group, member
 from tests.support.builders import node, pod, taint
+
+MOTLEY = "c"
+"""Its members differ, so whether they are seated may depend on chance. Other gangs' are alike."""
 
 
 class Flaky(Plugin):
@@ -35,7 +38,6 @@ class Storm(World):
         self.flaky = Flaky(rng)
         super().__init__(plugins=[self.flaky], seed=seed)
         self.binds, self.evictions, self.leaving = [], [], []
-        # The members of a gang are alike, so that whether it fits does not depend on chance.
         self.shapes = {name: self.shape(name) for name in "abc"}
         for i in range(4):
             self.put_node(f"n{i}")
@@ -51,7 +53,19 @@ class Storm(World):
 
     def put_node(self, name):
         taints = [taint("busy")] * (self.rng.random() < 0.15)
-        self.apply(node(name, cpu=self.rng.choice([4, 4, 8]), resources={GPU: 2}, taints=taints))
+        cpu, zone = self.rng.choice([4, 4, 8]), self.rng.choice("xy")
+        self.apply(node(name, cpu=cpu, zone=zone, resources={GPU: 2}, taints=taints))
+
+    def quirks(self):
+        rng = self.rng
+        peers, key = {"app": rng.choice("uv")}, rng.choice([HOSTNAME, ZONE])
+        rules = [
+            {"affinity": near(peers, key)},
+            {"affinity": apart(peers, key)},
+            {"topology_spread_constraints": [spread(peers, key)]},
+            {"node_selector": {ZONE: "x"}},
+        ]
+        return {"labels": {"app": rng.choice("uv")}, **rng.choice(rules)}
 
     def create(self, obj):
         obj["metadata"]["uid"] = str(self.rng.random())
@@ -67,9 +81,10 @@ class Storm(World):
         target = rng.choice([*self.cluster.pods.values()] or [None])
         if roll < 0.35:
             gates = [{"name": "hold"}] * (rng.random() < 0.1)
-            self.create(member(name, rng.randrange(5), scheduling_gates=gates, **self.shapes[name]))
+            shape = self.shape(name) | self.quirks() if name == MOTLEY else self.shapes[name]
+            self.create(member(name, rng.randrange(5), scheduling_gates=gates, **shape))
         elif roll < 0.5:
-            self.create(pod(f"p{rng.randrange(8)}", **self.shape(name)))
+            self.create(pod(f"p{rng.randrange(8)}", **self.shape(name) | self.quirks()))
         elif roll < 0.65:
             timeout = rng.choice([None, 3, 30])
             self.apply(group(name, rng.randint(1, 4), scheduleTimeoutSeconds=timeout))
@@ -164,11 +179,13 @@ def weather(seed):
     present = [obj for (kind, key), obj in storm.objects.items() if key in cluster.keys(kind)]
     for each in cluster.tables.nominations.pods:
         storm.objects[Kind.POD, each.key]["status"] = {"nominatedNodeName": each.nominated}
+    gangs, queue = storm.engine._gangs, storm.engine.queue
+    excused = {f"default/{MOTLEY}", *(g for g, vigil in gangs._vigils.items() if vigil.outlasted)}
     afresh = World(*present).run()
-    assert [d.pod.name for d in afresh if isinstance(d, Bind) or d.victims] == []
+    first = next((d.pod for d in afresh if isinstance(d, Bind) or d.victims), None)
+    assert first is None or first.gang in excused
 
     storm.delete(*[each.name for each in cluster.pods.values()])
-    gangs, queue = storm.engine._gangs, storm.engine.queue
     assert not (queue.entries or queue.parking or cluster.tables.gangs)
     assert not (gangs._vigils or gangs._promises or gangs._due)
 
