@@ -17,6 +17,7 @@ from webhook.app import create_app
 from webhook.checks import WEBHOOK_IDS
 from webhook.follower import Follower
 from webhook.metrics import Metrics
+from webhook.protocol import Protocol
 from webhook.tls import Certificate
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ async def serve(
         uvicorn.Config(
             create_app(Judge(follower.surroundings, follower.live, metrics), metrics),
             ssl_context_factory=lambda *_: certificate.listening,
-            http="httptools",
+            http=Protocol,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import socket
+import ssl
 import time
 
 import pytest
@@ -83,6 +85,21 @@ def test_the_size_limit_is_7_mib(webhook):
     assert webhook.post(body=body.ljust(7 * MIB + 1)).status == 413
     assert webhook.post(body=iter([b" " * MIB] * 8), chunked=True).status == 413
     assert webhook.metric("reviews_total", result="too_large") == 2
+
+
+@pytest.mark.parametrize("connection", ["keep-alive", "close"])
+def test_an_answer_is_one_tls_record(webhook, connection):
+    body = json.dumps(review(PINNED))
+    head = f"POST /validate HTTP/1.1\r\nhost: a\r\nconnection: {connection}\r\n"
+    head += f"expect: 100-continue\r\ncontent-length: {len(body)}\r\n\r\n"
+    tls = ssl.create_default_context(cadata=webhook.bundle.decode())
+    plain = socket.create_connection(("127.0.0.1", webhook.port), 60)
+    with tls.wrap_socket(plain, server_hostname="127.0.0.1") as stream:
+        stream.sendall(head.encode())
+        assert stream.recv(2**14).startswith(b"HTTP/1.1 100 ")
+        stream.sendall(body.encode())
+        record = stream.recv(2**14)
+    assert json.loads(record.partition(b"\r\n\r\n")[2])["response"]["warnings"]
 
 
 def test_a_new_certificate_is_served_and_a_half_written_pair_is_not(processes):
