@@ -165,6 +165,7 @@ def test_pods_and_nodes_with_ever_new_labels_leave_nothing_behind():
     world = World(node("keep", zone="a"))
 
     def churn(numbers):
+        counts = []
         for i in numbers:
             own = {"id": f"v{i}"}
             rules = {"affinity": apart(own, HOSTNAME), "priority": i}
@@ -174,9 +175,11 @@ def test_pods_and_nodes_with_ever_new_labels_leave_nothing_behind():
             world.run()
             world.delete(f"p{i}", f"big{i}")
             world.delete(f"n{i}", kind=Kind.NODE)
-        world.last.clear()
-        gc.collect()
-        return len(gc.get_objects())
+            if i in numbers[-180::5]:  # Bounded caches fill and empty, so compare their peaks.
+                world.last.clear()
+                gc.collect()
+                counts.append(len(gc.get_objects()))
+        return max(counts)
 
     before = churn(range(1, 700))
     assert churn(range(700, 1400)) < before + 300
