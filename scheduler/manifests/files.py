@@ -13,8 +13,8 @@ from scheduler.manifests import json_text, yaml_text
 from scheduler.manifests.manifest import Document, FieldError, Manifest, Object, ParseError
 from scheduler.manifests.names import check_kind
 
-# `kubectl get nodes,pods -A -o json` is about 1.5 GiB for the largest supported cluster.
-MAX_BYTES = 2 << 30
+# `kubectl get nodes,pods -A -o json` is about 2.5 GiB for the largest supported cluster.
+MAX_BYTES = 4 << 30
 SUFFIXES = (".yaml", ".yml", ".json")
 STDIN = "-"
 

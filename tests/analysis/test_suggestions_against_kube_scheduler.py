@@ -90,23 +90,30 @@ def random_subject(rng):
     return made
 
 
+def catch_up(cluster):
+    """Return once kube-scheduler has seen every node and bound pod that exists now.
+
+    It learns of nodes, bound pods and pending pods in three streams, each in order. The marker
+    needs the last node and the last bound pod. That node has no room or label that could matter.
+    """
+    api, name = cluster.api, f"marker-{next(serial)}"
+    labels = {"marker": name}
+    api.create(node(name, cpu=0) | {"metadata": {"name": name, "labels": labels}})
+    api.create(pod("flag", node=name, labels=labels))
+    beside = {"topologyKey": "marker", "labelSelector": {"matchLabels": labels}}
+    api.create(pod("marker", scheduler=SCHEDULER, affinity={"podAffinity": {REQUIRED: [beside]}}))
+    eventually(lambda: cluster.node_of("marker"), interval=0.01)
+    for kind, each in (("pods", "marker"), ("pods", "flag"), ("nodes", name)):
+        api.delete(kind, each)
+
+
 def placed(cluster, objects):
     """Make the cluster hold just these objects. The last is the pod that kube-scheduler judges."""
     api, (*others, subject) = cluster.api, objects
     api.delete("pods")
     api.delete("nodes")
-    # Each watch is in order: once this pod is bound, the scheduler has seen every node.
-    marker = {"marker": str(next(serial))}
-    *nodes, last = (each for each in others if each["kind"] == "Node")
-    api.create_all(nodes)
-    api.create(
-        last | {"metadata": last["metadata"] | {"labels": last["metadata"]["labels"] | marker}}
-    )
-    anywhere = [{"operator": "Exists"}]
-    api.create(pod("marker", scheduler=SCHEDULER, node_selector=marker, tolerations=anywhere))
-    eventually(lambda: cluster.node_of("marker"), interval=0.01)
-    api.delete("pods", "marker")
-    api.create_all(each for each in others if each["kind"] == "Pod")
+    api.create_all(others)
+    catch_up(cluster)
     api.create(subject)
     return (
         eventually(lambda: cluster.scheduled_condition("subject"), interval=0.01)["status"]
