@@ -105,10 +105,10 @@ class Remedies:
             chosen = next(filter(self._fits, subsets), chosen)
         for index, edit in enumerate(chosen):
             if edit.resource:
-                with self._applied(chosen) as pod:
-                    misses = Misses(self._profile, pod, self._cluster)
-                    room = misses.free.get(edit.resource)
-                    most = 0 if room is None else int(room[misses.feasible].max())
+                feasible = self._feasible(chosen)
+                with self._applied(chosen):
+                    room = Misses(self._profile, self._pod, self._cluster).free[edit.resource]
+                most = int(room[feasible].max())
                 lesser = edits.cut(self._pod, edit.resource, most)
                 if lesser and self._fits(trial := _with(chosen, index, lesser)):
                     chosen = trial

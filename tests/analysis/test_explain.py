@@ -122,6 +122,11 @@ WEB = {"app": "web"}
             [f"raise maxSkew on {ZONE} to 2"],
         ),
         (
+            pod("p", cpu=5),
+            [node("a", pods=1), pod("full", cpu=4, node="a")],
+            ["lower its CPU request from 5 to 4", "move pod default/full off a"],
+        ),
+        (
             pod("p", cpu=5, scheduling_gates=[{"name": "quota"}]),
             [node("a")],
             ["lift quota", "lower its CPU request from 5 to 4"],
