@@ -60,6 +60,11 @@ class Dispatcher:
             log.warning("%s: %s", pod.key, printable(decision.message))
         self.report(pod, decision.reason, decision.message, decision.nominated)
 
+    def forget(self, pod: Pod) -> None:
+        """The pod is gone."""
+        self.conditions.forget(pod)
+        self.events.forget(pod)
+
     def report(self, pod: Pod, reason: str, message: str, nominated: str | None = None) -> None:
         self.conditions.report(pod, pod.json, failure=(reason, message), nominated=nominated)
         self.events.failed(pod, pod.spec.scheduler_name, message)

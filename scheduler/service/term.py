@@ -140,6 +140,8 @@ class Term:
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self.engine.pod_changed(old, new)
+        if old and not new:
+            self._dispatcher.forget(old)
         if (
             new
             and new.node_name

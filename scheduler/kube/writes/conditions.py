@@ -108,6 +108,10 @@ class Conditions:
         """The pod has found a node, so what is unsent is no longer true."""
         self.unsent.pop(pod.uid, None)
 
+    def forget(self, pod: PodName) -> None:
+        self.withdraw(pod)
+        self._written.pop(pod.uid, None)
+
     def remember(self, stored: StoredPod) -> None:
         self._written[stored.metadata.uid] = stored
         if len(self._written) > _REMEMBERED:

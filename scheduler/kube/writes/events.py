@@ -131,7 +131,7 @@ class Events:
         self._failures: OrderedDict[str, _Event] = OrderedDict()
 
     def scheduled(self, pod: PodName, reporter: str, node: str) -> None:
-        self._failures.pop(pod.uid, None)
+        self.forget(pod)
         note = f"Successfully assigned {pod.namespace}/{pod.name} to {node}"
         self._submit(_Event(self, SCHEDULED, pod, reporter, note))
 
@@ -155,6 +155,9 @@ class Events:
         self._failures[pod.uid] = event
         if len(self._failures) > _SERIES:
             self._failures.popitem(last=False)
+
+    def forget(self, pod: PodName) -> None:
+        self._failures.pop(pod.uid, None)
 
     def _submit(self, event: _Event) -> None:
         if len(self._writer.events.waiting) < BACKLOG:
