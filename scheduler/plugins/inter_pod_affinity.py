@@ -114,10 +114,7 @@ class InterPodAffinity(Plugin):
         rules, repelling = pod.spec.pod_rules, nodes.terms_selecting(pod, repelling=True)
         if not (rules.affinity or rules.anti_affinity or repelling):
             return None
-        theirs = [
-            _Presence(_Repelling(terms), key, nodes)
-            for key, terms in _by_key(repelling)
-        ]
+        theirs = [_Presence(_Repelling(terms), key, nodes) for key, terms in _by_key(repelling)]
         if not (rules.affinity or rules.anti_affinity or any(p.totals.any() for p in theirs)):
             return None
         unmet = self._affinity(pod, nodes) if rules.affinity else None

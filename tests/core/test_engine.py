@@ -134,6 +134,16 @@ def test_a_pod_blocked_by_anothers_anti_affinity_is_retried_when_that_pod_goes()
     assert world.node_of("p") == "n0"
 
 
+def test_a_pod_too_big_for_every_node_is_retried_when_one_that_has_grown_empties():
+    world = World(node("a", cpu=2), pod("tenant", cpu=2, node="a"), pod("big", cpu=3))
+    world.run()
+    world.apply(node("a", cpu=4))
+    world.run()
+    world.delete("tenant")
+    world.run()
+    assert world.node_of("big") == "a"
+
+
 def test_changes_that_cannot_help_cause_no_attempt():
     world = World(node("n0"), pod("hog", cpu=3, node="n0"), pod("p", cpu=2))
     world.run()
