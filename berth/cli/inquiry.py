@@ -1,6 +1,5 @@
 """Reads what is needed to explain one pod."""
 
-import gc
 from contextlib import suppress
 
 import msgspec
@@ -13,6 +12,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.resources import PODS
 from scheduler.kube.schedulers import find_schedulers, policy_notice
+from scheduler.memory import no_collections
 from scheduler.model.kinds import Kind
 from scheduler.model.wire import Unreadable
 from scheduler.policy import Policy
@@ -35,10 +35,8 @@ async def inquire(
         raw = msgspec.json.decode(data)
         scheduler_name = raw["spec"]["schedulerName"]
         schedulers = await find_schedulers(client, scheduler_name)
-        gc.disable()  # Reading makes millions of objects and no cycles.
-        notes = await read_live(client, keep, Kind)
-        gc.freeze()
-        gc.enable()
+        with no_collections():
+            notes = await read_live(client, keep, Kind)
     serving = [each for each in schedulers or () if scheduler_name in each.names]
     note(policy_notice(serving, policy.hash))
     found = explain(raw, cluster, policy.profile_for(scheduler_name), schedulers)

@@ -1,7 +1,6 @@
 """Where a command's cluster comes from: files, the API server, or files on top of it."""
 
 import asyncio
-import gc
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -9,16 +8,15 @@ from pathlib import Path
 from scheduler.errors import BerthError
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.resources import BY_KIND
+from scheduler.kube.resources import BY_KIND, UNFINISHED
 from scheduler.kube.schedulers import find_schedulers, policy_notice
 from scheduler.kube.tasks import together
 from scheduler.kube.watch import pages
 from scheduler.manifests import Admission, read
 from scheduler.manifests.snapshot import Snapshot
+from scheduler.memory import no_collections
 from scheduler.model.kinds import Kind
 from scheduler.text import printable
-
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 def note(text: str | None) -> None:
@@ -34,15 +32,11 @@ def load_snapshot(
 ) -> Snapshot:
     """With `credentials`, the files go on top of the live cluster. Then `.fill(Cluster())`."""
     snapshot = Snapshot()
-    gc.disable()  # Reading makes millions of objects and no cycles.
-    try:
+    with no_collections():
         if credentials:
             asyncio.run(_read(credentials, snapshot, policy_hash))
         default = credentials.namespace if credentials else "default"
         snapshot.add_files(read(files), namespace or default)
-    finally:
-        gc.freeze()
-        gc.enable()
     if not snapshot.objects[Kind.NODE] and not credentials:
         raise BerthError(
             "the files hold no Node; add the output of `kubectl get nodes,pods -A -o yaml`, "
@@ -60,7 +54,7 @@ async def read_live(
     async def read_kind(kind: str) -> None:
         resource = BY_KIND[kind]
         try:
-            async for page in pages(client, resource, **_UNFINISHED if kind == "Pod" else {}):
+            async for page in pages(client, resource, **UNFINISHED if kind == "Pod" else {}):
                 for item in page.items or ():
                     keep(kind, bytes(item))
         except ApiError as error:

@@ -122,7 +122,7 @@ def _alone(result: Explanation, pod: Pod, profile: Profile, cluster: Cluster) ->
     if result.fitting:
         result.scores = _scores(profile, pod, cluster, misses.feasible)
         return Suggestion(
-            [], sorted(cluster.nodes[r].name for r in np.flatnonzero(misses.feasible))
+            [], sorted(cluster.nodes[r].name for r in np.flatnonzero(misses.feasible).tolist())
         )
     if awaits_victims(pod, cluster):
         text = f"Room is being made for it on {pod.nominated}; preempted pods have yet to stop."

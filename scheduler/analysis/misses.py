@@ -56,8 +56,7 @@ class Misses:
 
     @cached_property
     def feasible(self) -> Mask:
-        mask: Mask = ~self._failing.any(axis=1)
-        return mask
+        return ~np.asarray(self._failing.any(axis=1))
 
     @cached_property
     def nearest(self) -> Rows:

@@ -68,7 +68,9 @@ class Remedies:
         if best is None:
             return None
         best = self._polished(best)
-        names = [self._cluster.nodes[row].name for row in np.flatnonzero(self._feasible(best))]
+        names = [
+            self._cluster.nodes[row].name for row in np.flatnonzero(self._feasible(best)).tolist()
+        ]
         return Suggestion([edit.change for edit in best], sorted(names))
 
     def node_to_copy(self) -> str:

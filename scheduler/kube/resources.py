@@ -51,3 +51,6 @@ ACCESS_REVIEWS = Resource(
 )
 
 BY_KIND = {value.kind: value for value in list(globals().values()) if isinstance(value, Resource)}
+
+# Finished pods hold nothing, and can outnumber the rest.
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}

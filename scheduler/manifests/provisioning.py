@@ -16,7 +16,7 @@ _STATIC = "kubernetes.io/no-provisioner"
 
 def bind_on_placement(cluster: Cluster, *, live: bool) -> list[str]:
     """Returns notes on what was assumed."""
-    objects, notes = cluster.objects, []
+    objects, notes = cluster.objects, list[str]()
     unknown = not (live or objects.storage_classes.all or objects.volumes.all)
     for volume in list(objects.volumes.all.values()):
         if not volume.storage_class or not volume.phase:

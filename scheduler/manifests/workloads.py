@@ -153,7 +153,7 @@ class Workload:
     def _first_draft(self, template: Object) -> Object:
         """What the controller would send to the API server, less each replica's identity."""
         written, spec = template.get("metadata", {}), template["spec"]
-        metadata = {"namespace": self.namespace, "labels": self.labels}
+        metadata: Object = {"namespace": self.namespace, "labels": self.labels}
         if self.owner is None:
             metadata = written | metadata
         else:

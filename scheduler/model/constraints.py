@@ -14,7 +14,7 @@ from scheduler.model.selectors import (
     Selector,
     SelectorWire,
 )
-from scheduler.model.wire import Labels, StrictWire, Wire
+from scheduler.model.wire import FrozenWire, Labels, StrictWire, Wire
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -23,13 +23,13 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class Taint(Wire, frozen=True):
+class Taint(FrozenWire, frozen=True):
     key: str
     effect: str
     value: str = ""
 
 
-class Toleration(StrictWire, frozen=True):
+class Toleration(FrozenWire, frozen=True, forbid_unknown_fields=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = ""
     value: str = ""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from scheduler.model.constraints import NodeRules, PodRules, Spread, Toleration
 from scheduler.model.quantity import Amounts
 from scheduler.model.requests import Requests
-from scheduler.model.wire import Labels, Metadata, Owner, Wire
+from scheduler.model.wire import FrozenWire, Labels, Metadata, Owner, Wire
 
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 
@@ -89,7 +89,7 @@ def claim_trait(namespace: str, name: str) -> Hashable:
     return "claim", namespace, name
 
 
-class Condition(Wire, frozen=True):
+class Condition(FrozenWire, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""

@@ -17,7 +17,7 @@ from scheduler.model.selectors import (
     Selector,
     SelectorWire,
 )
-from scheduler.model.wire import Labels, Metadata, StrictWire, Wire, controller_of
+from scheduler.model.wire import FrozenWire, Labels, Metadata, StrictWire, Wire, controller_of
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
@@ -99,7 +99,7 @@ class ClaimWire(ObjectWire):
         )
 
 
-class ClaimRef(Wire, frozen=True):
+class ClaimRef(FrozenWire, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
@@ -109,7 +109,7 @@ class ClaimRef(Wire, frozen=True):
         return same_name and self.uid in ("", claim.uid)
 
 
-class CsiSource(Wire, frozen=True):
+class CsiSource(FrozenWire, frozen=True):
     driver: str = ""
     volume_handle: str = ""
 

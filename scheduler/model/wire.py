@@ -28,7 +28,11 @@ class StrictWire(Wire, forbid_unknown_fields=True):
     """A constraint. Skipping a field of a later Kubernetes could break what it asks for."""
 
 
-class Owner(Wire, frozen=True):
+class FrozenWire(msgspec.Struct, rename="camel", gc=False, omit_defaults=True, frozen=True):
+    """A slice that is kept as it was decoded."""
+
+
+class Owner(FrozenWire, frozen=True):
     kind: str = ""
     name: str = ""
     uid: str = ""

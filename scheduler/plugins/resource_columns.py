@@ -42,7 +42,7 @@ def supply(nodes: Nodes, resources: tuple[str, ...]) -> Supply:
         pattern = np.zeros(len(everyone), np.int64)
         for mask in present:
             pattern = 2 * pattern + mask
-        groups = [np.flatnonzero(pattern == each) for each in np.unique(pattern)]
+        groups = [np.flatnonzero(pattern == each) for each in set(pattern.tolist())]
         return Supply(
             allocatable,
             [read_only(np.maximum(amounts, 1)) for amounts in allocatable],

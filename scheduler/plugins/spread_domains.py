@@ -96,7 +96,7 @@ def layout(pod: Pod, spread: Spread, needed_keys: Sequence[str] | None, nodes: N
         ):
             if excluded is not None:
                 eligible &= ~excluded
-        occupied = np.unique(codes[eligible])
+        occupied = np.flatnonzero(np.bincount(codes[eligible]))
         return Layout(codes, len(values), None if eligible.all() else eligible, occupied)
 
     return nodes.memo(("spread layout", key, keys, rules, tolerations), compute)

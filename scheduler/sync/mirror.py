@@ -1,18 +1,17 @@
 """Keeps a `Cluster` equal to what the API server holds."""
 
 import asyncio
-import gc
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Raw
 
 from scheduler.kube.client import Client
-from scheduler.kube.resources import BY_KIND
+from scheduler.kube.resources import BY_KIND, UNFINISHED
 from scheduler.kube.tasks import together
 from scheduler.kube.watch import WATCH_SECONDS, Change, Watch
+from scheduler.memory import no_collections
 from scheduler.model.kinds import Kind, key_of
 from scheduler.model.wire import Unreadable
 from scheduler.state.cluster import Cluster
@@ -20,8 +19,7 @@ from scheduler.text import printable
 
 log = logging.getLogger(__name__)
 
-# Finished pods hold nothing, and can outnumber the rest.
-_SELECTORS = {Kind.POD: {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}}
+_SELECTORS = {Kind.POD: UNFINISHED}
 
 
 class Mirror:
@@ -67,7 +65,7 @@ class Mirror:
         await together(*(watch.catch_up() for watch in self.watches.values()))
 
     async def _await_sync(self) -> None:
-        with _no_collections():
+        with no_collections():
             for watch in self.watches.values():
                 await watch.synced.wait()
         self.synced.set()
@@ -76,19 +74,8 @@ class Mirror:
 async def load(client: Client, cluster: Cluster, kinds: Iterable[Kind] = Kind) -> None:
     """Read the cluster once. It needs only the `list` verb."""
     mirror = Mirror(client, cluster, kinds=kinds)
-    with _no_collections():
+    with no_collections():
         await together(*(watch.list() for watch in mirror.watches.values()))
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """A first list makes millions of objects and no garbage: do not walk them, now or later."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class _Feed:
