@@ -5,27 +5,42 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from scheduler.analysis.disruptions import Disruptions
 from scheduler.analysis.drain_plan import DrainPlan, Fate, Outcome
-from scheduler.analysis.succession import Background, local_data, successor, title_of
+from scheduler.analysis.succession import (
+    Background,
+    laggards,
+    local_data,
+    ordinal_of,
+    successor,
+    title_of,
+)
 from scheduler.analysis.words import some
 from scheduler.engine.attempt import Failure, attempt
+from scheduler.engine.filtering import Filters
 from scheduler.engine.gangs import missing_members
 from scheduler.engine.placing import place
 from scheduler.engine.profile import Profile
 from scheduler.engine.seating import Usher
-from scheduler.model.constraints import Taint
+from scheduler.model.constraints import Taint, untolerated
 from scheduler.model.kinds import Kind
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod, Template
+from scheduler.model.wire import Owner
 from scheduler.plugins.contract import PluginError
+from scheduler.plugins.node_affinity import NodeAffinity
+from scheduler.plugins.node_ports import NodePorts
+from scheduler.plugins.node_resources_fit import NodeResourcesFit
 from scheduler.state.cluster import Cluster
 
 MOST_ORDERS = 24
 # Further orders are tried while the placements of all of them stay under this.
 _PLACEMENTS = 1500
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_KUBELET = Profile.of("kubelet", [NodeAffinity(), NodePorts(), NodeResourcesFit()])
 
 
 def plan_drain(
@@ -38,13 +53,13 @@ def plan_drain(
     """`names` are nodes of `cluster`, in the order of the drain. `cluster` is left as it was."""
     staying = [pod for name in names for pod in cluster.pods_on(name) if _stays(pod)]
     count = sum(len(cluster.pods_on(name)) for name in names) - len(staying)
-    runs = []
+    runs, awaited = [], laggards(cluster, background)
     with cluster.trial():
         for name in names:
             _cordon(name, cluster)
         for seed in range(max(1, min(MOST_ORDERS, _PLACEMENTS // max(count, 1)))):
             with cluster.trial():
-                drain = _Drain(cluster, names, profile_of, background, seed)
+                drain = _Drain(cluster, names, profile_of, background, awaited, seed)
                 drain.progress = lambda done: progress(done, count)
                 runs.append(drain.run())
     worst = max(runs, key=_troubles)
@@ -70,6 +85,13 @@ def _cordon(name: str, cluster: Cluster) -> None:
     assert node is not None
     taints = tuple(dict.fromkeys((*node.taints, _CORDON)))
     cluster.put_node(replace(node, unschedulable=True, taints=taints))
+
+
+def _kubelet_admits(pod: Pod, node: Node, cluster: Cluster) -> bool:
+    expelling = [taint for taint in node.taints if taint.effect == "NoExecute"]
+    rows = np.array([cluster.nodes.row_of(node.name)])
+    fits = Filters(_KUBELET, pod, cluster).judge(rows).feasible_count
+    return bool(fits) and not untolerated(expelling, pod.spec.tolerations)
 
 
 def _troubles(outcomes: list[Outcome]) -> int:
@@ -108,9 +130,11 @@ class _Drain:
         names: Sequence[str],
         profile_of: Callable[[str], Profile],
         background: Background,
+        awaited: dict[Owner | None, Pod],
         seed: int,
     ) -> None:
         self._cluster, self._background, self._profile_of = cluster, background, profile_of
+        self._awaited = awaited
         self._drained = dict.fromkeys(names)
         self._seed, self._rng = seed, Random(seed)
         self._disruptions = Disruptions(cluster)
@@ -158,9 +182,7 @@ class _Drain:
             for pod in pods:
                 if self._cluster.pods.get(pod.key) is not pod:
                     continue  # It was preempted meanwhile.
-                if pod.terminating:
-                    self._cluster.delete(Kind.POD, pod.key)
-                elif refusal := self._refusal(pod):
+                if not pod.terminating and (refusal := self._refusal(pod)):
                     self._record(pod, Fate.BLOCKED, reason=refusal)
                     refused.append(pod)
                 else:
@@ -185,18 +207,22 @@ class _Drain:
         cluster = self._cluster
         cluster.delete(Kind.POD, pod.key)
         self._changes += 1
-        if pod.terminating:
+        controller = self._background.controller(pod)
+        # A StatefulSet waits until the name is free. The others have replaced the pod already.
+        if pod.terminating and not (controller and ordinal_of(pod) in controller.ordinals):
             return
         pod = self._originals.setdefault(pod.key, pod)
         outcome = self._record(pod, Fate.PENDING)
         if pod.node_name not in self._drained:
             outcome.preempted_by = preempted_by
         self._disruptions.went(pod)
-        controller = self._background.controller(pod)
+        awaited = self._awaited.get(pod.owner)
         if pod.owner is None:
             outcome.fate, outcome.reason = Fate.LOST, "no controller would replace it"
         elif controller and controller.refusal:
             outcome.fate, outcome.reason = Fate.LOST, controller.refusal
+        elif awaited and ordinal_of(awaited) < ordinal_of(pod):
+            outcome.reason = f"its StatefulSet makes no replacement until {awaited.key} is Ready"
         elif controller and (pinned_to := controller.pinned_to):
             outcome.reason = f"its template sets nodeName {pinned_to}, which ignores a cordon"
             self._pin(pod, pinned_to)
@@ -206,12 +232,15 @@ class _Drain:
             self._job_losses[outcome.workload] += 1
 
     def _pin(self, pod: Pod, node_name: str) -> None:
-        outcome = self._outcomes[pod.key]
-        if self._cluster.node(node_name) is None:
+        cluster, outcome = self._cluster, self._outcomes[pod.key]
+        node, new = cluster.node(node_name), successor(pod, self._background, cluster)
+        if node is None:
             outcome.reason = f"its template sets nodeName {node_name}, and there is no such node"
-            return
-        self._cluster.assume(pod, node_name)
-        self._landed(pod, node_name, outcome.reason)
+        elif node_name in self._drained or _kubelet_admits(new, node, cluster):
+            cluster.assume(new, node_name)
+            self._landed(new, node_name, outcome.reason)
+        else:
+            outcome.reason = f"its template sets nodeName {node_name}, where it could not run"
 
     def _place_arrivals(self) -> None:
         while self._arrivals:

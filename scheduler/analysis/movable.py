@@ -105,6 +105,8 @@ class Movable:
             trouble = "has a replica that is Pending or terminating"
         elif len(pods) != replicas:
             trouble = "is being scaled"
+        elif controller and controller.ordered and not all(pod.ready for pod in pods):
+            trouble = "has a replica that is not Ready, which holds up its StatefulSet"
         return trouble, sum(pod.ready for pod in pods)
 
 

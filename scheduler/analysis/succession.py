@@ -9,6 +9,7 @@ from scheduler.model.constraints import HOSTNAME, NodeRules
 from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import NodeSelector, Requirement
+from scheduler.model.wire import Owner
 from scheduler.state.cluster import Cluster
 
 Identity = tuple[str, str, str]
@@ -28,6 +29,10 @@ class Controller(NamedTuple):
     partition: int = 0
     failures_left: float = inf
     """The evictions that a Job survives."""
+    ordinals: range = range(0)
+    """Those that a StatefulSet keeps filled."""
+    ordered: bool = False
+    """It makes no pod while one of a lower ordinal is not Ready, as a StatefulSet by default."""
 
     @property
     def pinned_to(self) -> str:
@@ -41,8 +46,7 @@ class Controller(NamedTuple):
         if self.template is None:
             return False
         if self.revision:
-            ordinal = pod.name.rpartition("-")[2]
-            held_back = ordinal.isdecimal() and int(ordinal) < self.partition
+            held_back = 0 <= ordinal_of(pod) < self.partition
             own = pod.labels.get("controller-revision-hash", self.revision)
             return own != self.revision and not held_back
         new, old = self.template.spec, pod.spec
@@ -59,6 +63,26 @@ class Background(Protocol):
 
     def controller(self, pod: Pod) -> Controller | None:
         """None if the pod's owner is not at hand, or is of a kind that Berth does not know."""
+
+
+def ordinal_of(pod: Pod) -> int:
+    """Its number in a StatefulSet, or -1."""
+    suffix = pod.name.rpartition("-")[2]
+    return int(suffix) if suffix.isdecimal() else -1
+
+
+def laggards(cluster: Cluster, background: Background) -> dict[Owner | None, Pod]:
+    """For each StatefulSet that is held up, the first pod that it waits for."""
+    unready = [
+        pod
+        for pod in cluster.pods.values()
+        if not pod.ready and pod.owner and pod.owner.kind == "StatefulSet" and not pod.terminating
+    ]
+    return {
+        pod.owner: pod
+        for pod in sorted(unready, key=ordinal_of, reverse=True)
+        if (own := background.controller(pod)) and own.ordered and ordinal_of(pod) in own.ordinals
+    }
 
 
 def revision_of(pod: Pod) -> str:
@@ -97,7 +121,7 @@ def local_data(pod: Pod, cluster: Cluster) -> list[str]:
 
 def successor(pod: Pod, background: Background, cluster: Cluster) -> Pod:
     """The pending pod that replaces `pod`, under the same name. Call it inside a trial."""
-    template = pod.template
+    template = replace(pod.template, terminating=False) if pod.terminating else pod.template
     controller = background.controller(pod)
     if controller and controller.template and controller.supersedes(pod):
         template = replace(template, spec=controller.template.spec)

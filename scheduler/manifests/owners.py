@@ -56,12 +56,16 @@ class Owners:
             return Controller(refusal=f"the API server would refuse a new pod: {error}")
         spec, status = obj["spec"], obj.get("status") or {}
         rolling = (spec.get("updateStrategy") or {}).get("rollingUpdate") or {}
+        count, stateful = replicas(obj) or 0, kind == "StatefulSet"
+        first = (spec.get("ordinals") or {}).get("start") or 0
         return Controller(
             template=read_pod(draft),
-            replicas=replicas(obj),
+            replicas=count,
             revision=status.get("updateRevision", ""),
             partition=rolling.get("partition", 0),
             failures_left=_failures_left(spec, status) if kind == "Job" else inf,
+            ordinals=range(first, first + count) if stateful else range(0),
+            ordered=stateful and spec.get("podManagementPolicy") != "Parallel",
         )
 
 

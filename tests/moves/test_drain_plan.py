@@ -46,6 +46,10 @@ CASES = {
     "bare pod": ([running("bare", "a1")], {"bare": "lost"}),
     "pinned template": (workload("web", "a1", pinned="a1"), {"web-0": "returns a1"}),
     "template pinned elsewhere since": (workload("web", "a1", pinned="b1"), {"web-0": "moves b1"}),
+    "template pinned to a full node": (
+        [*workload("web", "a1", cpu=2, pinned="b1"), running("x", "b1", cpu=3)],
+        {"web-0": "pending"},
+    ),
     "template pinned to no node": (workload("web", "a1", pinned="gone"), {"web-0": "pending"}),
     "tolerates the cordon": (
         workload("web", "a1 b1", cpu=3, tolerations=[{"operator": "Exists"}]),
@@ -79,6 +83,10 @@ CASES = {
     "a Pending replacement keeps the budget spent": (
         [*workload("web", "a1 a1 b1", cpu=2), running("x", "b1", cpu=1), budget("web", 3, 2)],
         {"web-0": "pending", "web-1": "blocked"},
+    ),
+    "a budget with an empty selector covers its namespace": (
+        [*workload("web", "a1"), budget("all", 1, 1, selector={})],
+        {"web-0": "blocked"},
     ),
     "two budgets": (
         [*workload("web", "a1"), budget("web", 1, 0), budget("web", 1, 0, name="other")],
@@ -134,6 +142,39 @@ def test_unready_pods_under_a_spent_budget(phase, healthy, spec, fate):
     assert fates(drain("a1", *zones(1, 1), *web, budget("web", healthy, 1, **spec))) == {
         "web-0": fate
     }
+
+
+@pytest.mark.parametrize(
+    ("unready", "spec", "fate"),
+    [
+        (0, {}, "pending"),
+        (0, {"podManagementPolicy": "Parallel"}, "moves b1"),
+        (0, {"ordinals": {"start": 1}}, "moves b1"),
+        (1, {}, "moves b1"),
+        (2, {}, "moves b1"),
+    ],
+)
+def test_a_stateful_set_remakes_no_pod_after_one_that_is_not_ready(unready, spec, fate):
+    owner, *pods = workload("db", "b1 a1 b1", kind="StatefulSet", owner_spec=spec)
+    pods[unready]["status"]["conditions"] = []
+    plan = drain("a1", *zones(1, 1), owner, *pods)
+    assert fates(plan) == {"db-1": fate}
+    assert plan.safe or "default/db-0" in plan.pods[0].reason
+
+
+@pytest.mark.parametrize(
+    ("kind", "replicas", "cpu", "wanted"),
+    [
+        ("StatefulSet", 2, 1, {"db-1": "moves b1"}),
+        ("StatefulSet", 2, 3, {"db-1": "pending"}),
+        ("StatefulSet", 1, 3, {}),
+        ("ReplicaSet", 2, 3, {}),
+    ],
+)
+def test_a_terminating_pod_of_a_stateful_set_is_yet_to_be_replaced(kind, replicas, cpu, wanted):
+    objects = workload("db", "b1 a1", kind=kind, cpu=cpu, owner_spec={"replicas": replicas})
+    objects[-1]["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    assert fates(drain("a1", *zones(1, 1), *objects)) == wanted
 
 
 def test_daemon_set_and_static_pods_are_set_apart():

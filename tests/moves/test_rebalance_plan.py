@@ -159,6 +159,13 @@ def test_the_only_ready_replica_moves_only_on_request():
     ]
 
 
+@pytest.mark.parametrize(("policy", "moves"), [("OrderedReady", 0), ("Parallel", 1)])
+def test_a_stateful_set_that_waits_for_a_replica_would_make_no_replacement(policy, moves):
+    objects = web("b1 a1 a1 a1", kind="StatefulSet", owner_spec={"podManagementPolicy": policy})
+    objects[1]["status"]["conditions"] = []
+    assert len(rebalance(*zones(1, 1), *objects).moves) == moves
+
+
 def test_a_workload_that_is_changing_is_left_alone():
     terminating = web("a1 a1 a1")
     terminating[-1]["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
