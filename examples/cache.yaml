@@ -20,6 +20,6 @@ spec:
                 matchLabels: {app: cache}
       containers:
         - name: cache
-          image: registry.k8s.io/pause:3.10
+          image: redis:7.4-alpine
           resources:
             requests: {cpu: 250m, memory: 256Mi}

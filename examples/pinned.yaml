@@ -13,4 +13,4 @@ spec:
       nodeName: node-1
       containers:
         - name: main
-          image: registry.k8s.io/pause:3.10
+          image: nginx:1.28-alpine

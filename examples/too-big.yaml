@@ -7,6 +7,6 @@ spec:
   schedulerName: berth
   containers:
     - name: main
-      image: registry.k8s.io/pause:3.10
+      image: nginx:1.28-alpine
       resources:
         requests: {cpu: "12"}

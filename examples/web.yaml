@@ -20,6 +20,6 @@ spec:
             matchLabels: {app: web}
       containers:
         - name: web
-          image: registry.k8s.io/pause:3.10
+          image: nginx:1.28-alpine
           resources:
             requests: {cpu: 100m, memory: 64Mi}

@@ -20,6 +20,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: worker
-          image: registry.k8s.io/pause:3.10
+          image: busybox:1.37
+          command: [sleep, "60"]
           resources:
             limits: {cpu: 6, memory: 24Gi, nvidia.com/gpu: 4}
