@@ -4,6 +4,7 @@ import sys
 
 from berth.cli.sources import note
 from berth.reports.columns import joined
+from berth.reports.hints import pod_hint
 from scheduler.analysis.binding import find_node, objections
 from scheduler.errors import BerthError
 from scheduler.kube.client import Client
@@ -25,7 +26,9 @@ async def run(
         await load(client, cluster)
         pod = cluster.pods.get(key)
         if pod is None:
-            raise BerthError(f"there is no unfinished pod {key}")
+            namespace, _, pod_name = key.rpartition("/")
+            hint = pod_hint(namespace, pod_name, cluster.pods.values())
+            raise BerthError(f"there is no unfinished pod {key}{hint}")
         node, profile = find_node(name, cluster), policy.profile_for(pod.spec.scheduler_name)
         reasons = objections(pod, node, profile, cluster)
         try:

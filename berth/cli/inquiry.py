@@ -5,10 +5,11 @@ from contextlib import suppress
 import msgspec
 
 from berth.cli.sources import note, read_live
+from berth.reports.hints import pod_hint
 from scheduler.analysis.explain import explain
 from scheduler.analysis.explanation import Explanation, Finding
 from scheduler.errors import BerthError
-from scheduler.kube.client import Client
+from scheduler.kube.client import ApiError, Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.resources import PODS
 from scheduler.kube.schedulers import find_schedulers, policy_notice
@@ -31,7 +32,10 @@ async def inquire(
     async with Client(credentials) as client:
         data = await client.get(PODS, namespace, name) if name.strip(".") else None
         if data is None:
-            raise BerthError(f"there is no pod {name} in the namespace {namespace}")
+            with suppress(ApiError), no_collections():  # The hint is not worth another error.
+                await read_live(client, keep, [Kind.POD])
+            hint = pod_hint(namespace, name, cluster.pods.values())
+            raise BerthError(f"there is no pod {name} in the namespace {namespace}{hint}")
         raw = msgspec.json.decode(data)
         scheduler_name = raw["spec"]["schedulerName"]
         schedulers = await find_schedulers(client, scheduler_name)

@@ -108,3 +108,15 @@ def test_no_such_pod(cluster, name):
     done = cluster.berth("explain", name)
     assert done.returncode == 2
     assert done.stderr == f"berth: there is no pod {name} in the namespace default\n"
+
+
+def test_a_near_name_gets_a_pod_offered(cluster, api):
+    api.create_all([node("a"), pod("web-1", node="a"), pod("web-2"), pod("too-big")])
+    for typed, meant in [
+        ("web", "web-2"),
+        ("deploy/web", "web-2"),
+        ("toobig", "too-big"),
+        ("kube-system/web-1", "web-1"),
+    ]:
+        assert cluster.berth("explain", typed).stderr.endswith(f"; did you mean default/{meant}?\n")
+    assert "did you mean default/too-big?" in cluster.berth("bind", "toobig", "a").stderr
