@@ -6,6 +6,7 @@ Each command lives in its own module and imports the heavy packages inside its f
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -29,11 +30,24 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("berth", version("berth-scheduler"))
+        raise typer.Exit
+
+
 @app.callback()
-def berth() -> None:
+def berth(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """A Kubernetes scheduler in Python, with a webhook that warns before a manifest hurts."""
 
 

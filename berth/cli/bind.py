@@ -9,7 +9,7 @@ from berth.cli.options import Config, Context, Kubeconfig, Namespace, Plugins, P
 
 def bind(
     pod: PodName,
-    node: Annotated[str, Argument(metavar="NODE")],
+    node: Annotated[str, Argument(metavar="NODE", help="The name of the node.")],
     force: Annotated[bool, Option("--force", help="Bind although the filters object.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only run the filters.")] = False,
     namespace: Namespace = None,
@@ -18,7 +18,10 @@ def bind(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Put a Pending pod on a node, if the scheduler's filters allow it. Exits 1 if they do not."""
+    """Put a Pending pod on a node, if the filters allow it.
+
+    Exits 1 if they do not, and 2 if the pod cannot be bound at all.
+    """
     import asyncio
 
     from berth.cli.binding import run

@@ -11,7 +11,7 @@ from scheduler.errors import BerthError
 
 def drain_plan(
     nodes: Annotated[
-        list[str] | None, Argument(metavar="[NODE]...", help="In the order of the drain.")
+        list[str] | None, Argument(metavar="NODE", help="In the order of the drain.")
     ] = None,
     selector: Annotated[
         str | None, Option("--selector", "-l", help="Drain the nodes with these labels.")

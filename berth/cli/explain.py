@@ -22,7 +22,10 @@ def explain(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say why a pod is Pending and what would help, or how it got to its node. Writes nothing."""
+    """Say why a pod is Pending, and what would help.
+
+    For a placed pod, say how it got to its node. Writes nothing.
+    """
     import asyncio
 
     import msgspec

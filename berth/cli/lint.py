@@ -13,8 +13,12 @@ from scheduler.text import printable
 
 def lint(
     paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="Files, folders, or - for standard input.")
-    ],
+        list[Path] | None, Argument(metavar="PATH", help="Files, folders, or - for standard input.")
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        Option("--filename", "-f", metavar="PATH", help="The same, as in kubectl. Repeatable."),
+    ] = None,
     cluster: Annotated[
         bool, Option("--cluster", help="Add the checks that need the live cluster.")
     ] = False,
@@ -29,7 +33,14 @@ def lint(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say what manifests will really do. Exits 0 if clean, 1 on findings, 2 on unreadable input."""
+    """Say what manifests will really do, before the apply.
+
+    Exits 0 if clean, 1 on findings, and 2 if some input cannot be read.
+    """
+    paths = [*(files or ()), *(paths or ())]
+    if not paths:
+        raise BerthError("nothing to lint: pass a file, a folder or -")
+
     import json
 
     import msgspec

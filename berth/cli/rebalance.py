@@ -34,7 +34,9 @@ def rebalance(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Mend skewed spread and broken affinity, by evictions that trials show to help.
+    """Mend skewed spread and broken affinity by moving pods.
+
+    Proposes only evictions that trials show to help. Needs -n or -A.
 
     Exits 1 if --apply stopped because the cluster did not follow the plan.
     """

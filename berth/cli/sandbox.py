@@ -30,7 +30,10 @@ def sandbox(
     config: options.Config = None,
     plugin: options.Plugins = None,
 ) -> None:
-    """Run a real control plane with simulated nodes, Berth's scheduler and its webhook."""
+    """Run a local control plane with simulated nodes, and Berth.
+
+    Needs no Docker. Your own kubeconfig is neither read nor changed.
+    """
     from berth.sandbox.sandbox import start
 
     policy_flags = [f"--plugin={each}" for each in plugin or ()]

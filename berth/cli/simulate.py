@@ -15,7 +15,7 @@ def simulate(
         Option("--filename", "-f", metavar="PATH", help="A file, a folder or -. Repeatable."),
     ] = None,
     more_files: Annotated[
-        list[Path] | None, Argument(metavar="[PATH]...", help="More files, as from a shell glob.")
+        list[Path] | None, Argument(metavar="PATH", help="More files, as from a shell glob.")
     ] = None,
     cluster: Annotated[
         bool, Option("--cluster", help="Place on top of the live cluster. Nothing is written.")
@@ -34,9 +34,9 @@ def simulate(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Try workloads on nodes from files, or on the live cluster, and change nothing.
+    """Try workloads on nodes from files, or on the live cluster.
 
-    Exits 0 if everything fits, 1 if not, and 2 if the input cannot be read.
+    Changes nothing. Exits 0 if everything fits, 1 if not, and 2 if the input cannot be read.
     """
     paths = [*(files or ()), *(more_files or ())]
     if not paths and not cluster:

@@ -27,7 +27,7 @@ def webhook(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Serve the admission webhook, which warns about spec.nodeName and what it will cause."""
+    """Serve the admission webhook that warns about spec.nodeName."""
     import logging
 
     import uvloop
