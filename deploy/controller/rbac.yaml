@@ -10,10 +10,6 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [berth]
     verbs: [get, update]
-  # To notice the PodGroup definition when it arrives.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

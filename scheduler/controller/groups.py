@@ -7,6 +7,7 @@ reports no deletion that happened while its watch was down.
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from scheduler.controller.group_status import GROUP_LABEL, Member, group_status
 from scheduler.errors import BerthError
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.resources import POD_GROUPS, PODS
-from scheduler.kube.watch import list_all, pages
+from scheduler.kube.watch import Change, Watch, list_all, pages
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +53,35 @@ class GroupKeeper:
                         log.warning("cannot update the PodGroups in %s: %s", namespace, error)
                         self._stale[namespace].update(batch)
 
+    async def follow(self) -> None:
+        """Watch the groups themselves. kopf can miss their definition for good if it comes late."""
+        watch = Watch(self._client, POD_GROUPS, self)
+        while True:
+            try:
+                await watch.run()
+            except BerthError as error:
+                log.warning("cannot watch PodGroups: %s", error)
+                await asyncio.sleep(_COALESCE_SECONDS)
+
+    def list_started(self) -> None:
+        """A group that has gone needs nothing, so a list's bounds do not matter."""
+
+    list_finished = list_started
+
+    def listed(self, items: Sequence[bytes | msgspec.Raw]) -> None:
+        for item in items:
+            metadata = msgspec.json.decode(item)["metadata"]
+            self.touch(metadata["namespace"], metadata["name"])
+
+    def changed(self, changes: Sequence[Change]) -> None:
+        self.listed([change.object for change in changes])
+
     async def resync(self) -> None:
         """Look at every group now and then, for the changes that no event reported."""
         while True:
             await asyncio.sleep(_RESYNC_SECONDS)
             try:
-                for raw in await list_all(self._client, POD_GROUPS):
-                    metadata = msgspec.json.decode(raw)["metadata"]
-                    self.touch(metadata["namespace"], metadata["name"])
+                self.listed(await list_all(self._client, POD_GROUPS))
             except BerthError as error:
                 if not (isinstance(error, ApiError) and error.status == 404):
                     log.warning("cannot list PodGroups: %s", error)

@@ -4,7 +4,6 @@ Its handlers only observe, so kopf adds no finalizer or annotation to anything.
 """
 
 import asyncio
-import logging
 import socket
 from datetime import timedelta
 from typing import Any, cast
@@ -18,7 +17,6 @@ from scheduler.controller.trust import keep_certificate
 from scheduler.errors import BerthError
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.resources import POD_GROUPS
 from scheduler.kube.watch import PAGE_SIZE
 
 
@@ -27,17 +25,15 @@ async def operate(
 ) -> None:
     """Run until SIGTERM or SIGINT. With no `certificate_lifetime`, leave certificates alone."""
     endpoint = _liveness_endpoint(*health)
-    # kopf warns that PodGroups cannot be served, but a cluster without them is an ordinary one.
-    logging.getLogger("kopf._core.reactor.observation").addFilter(
-        lambda record: not record.getMessage().startswith("Unresolved resources")
-    )
     async with Client(credentials) as client:
         # kopf would retry a wrong address or bad credentials without end.
         await client.call("GET", "/apis")
         groups = GroupKeeper(client)
         # In one group, so that a duty that crashes takes the process with it.
         async with asyncio.TaskGroup() as tasks:
-            duties = [tasks.create_task(groups.run()), tasks.create_task(groups.resync())]
+            duties = [
+                tasks.create_task(duty()) for duty in (groups.run, groups.follow, groups.resync)
+            ]
             if certificate_lifetime:
                 duties.append(tasks.create_task(keep_certificate(client, certificate_lifetime)))
             await kopf.operator(
@@ -87,10 +83,6 @@ def _handlers(client: Client, groups: GroupKeeper) -> kopf.OperatorRegistry:
         )
         return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
 
-    @kopf.on.event(POD_GROUPS.group, POD_GROUPS.version, POD_GROUPS.plural, registry=registry)
-    async def group_changed(body: kopf.Body, **_: Any) -> None:
-        groups.touch(body["metadata"]["namespace"], body["metadata"]["name"])
-
     @kopf.on.event("v1", "pods", registry=registry)
     async def member_changed(body: kopf.Body, **_: Any) -> None:
         groups.touch(body["metadata"]["namespace"], body.meta.labels.get(GROUP_LABEL, ""))
@@ -101,6 +93,7 @@ def _handlers(client: Client, groups: GroupKeeper) -> kopf.OperatorRegistry:
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.scanning.disabled = True
     # kopf is too slow for every pod of a large cluster, so the server sends members only.
     settings.watching.label_selectors["v1", "pods"] = GROUP_LABEL
     settings.watching.chunk_size = PAGE_SIZE
