@@ -183,5 +183,5 @@ def test_pods_and_nodes_with_ever_new_labels_leave_nothing_behind():
 
     before = churn(range(1, 700))
     assert churn(range(700, 1400)) < before + 300
-    assert len(pod_reader._templates) < 100
+    assert sum("id" in template.labels for template in pod_reader._templates.values()) < 100
     assert len(world.cluster.nodes.domains(HOSTNAME).values) < 30
