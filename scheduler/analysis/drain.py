@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from scheduler.analysis.disruptions import Disruptions
 from scheduler.analysis.drain_plan import DrainPlan, Fate, Outcome
+from scheduler.analysis.origins import placed_by
 from scheduler.analysis.succession import (
     Background,
     laggards,
@@ -223,13 +224,19 @@ class _Drain:
             outcome.fate, outcome.reason = Fate.LOST, controller.refusal
         elif awaited and ordinal_of(awaited) < ordinal_of(pod):
             outcome.reason = f"its StatefulSet makes no replacement until {awaited.key} is Ready"
-        elif controller and (pinned_to := controller.pinned_to):
+        elif pinned_to := controller.pinned_to if controller else self._born_on(pod):
             outcome.reason = f"its template sets nodeName {pinned_to}, which ignores a cordon"
             self._pin(pod, pinned_to)
         else:
             self._arrivals.append(successor(pod, self._background, cluster))
         if pod.owner and pod.owner.kind == "Job":
             self._job_losses[outcome.workload] += 1
+
+    def _born_on(self, pod: Pod) -> str:
+        """Its node, if its managed fields show that its maker wrote nodeName."""
+        raw = self._background.json(pod)
+        pinned = b'"f:nodeName"' in raw and placed_by(msgspec.json.decode(raw), pod) == "nodeName"
+        return pod.node_name if pinned else ""
 
     def _pin(self, pod: Pod, node_name: str) -> None:
         cluster, outcome = self._cluster, self._outcomes[pod.key]

@@ -97,8 +97,9 @@ class Movable:
         controller = self._background.controller(pods[0])
         one_each = {pod.template: pod for pod in pods}.values()
         trouble = ""
+        # Below a partition, pods are remade from an older template, which may set nodeName.
         if len({pod.owner for pod in one_each}) > 1 or (
-            controller and any(map(controller.supersedes, one_each))
+            controller and any(map(controller._replace(partition=0).supersedes, one_each))
         ):
             trouble = "is in a rollout, or differs from its template"
         elif any(pod.terminating or not pod.node_name for pod in pods):

@@ -237,6 +237,12 @@ def test_an_unknown_controller_is_noted():
     assert "Postgres default/db" in plan.notes[0]
 
 
+def test_a_pod_that_an_unknown_controller_pinned_comes_back():
+    _, pinned = workload("db", "a1", kind="Postgres")
+    pinned["metadata"]["managedFields"] = [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]
+    assert fates(drain("a1", *zones(1, 1), pinned)) == {"db-0": "returns a1"}
+
+
 def test_plugins_see_the_annotations_of_a_replacement():
     class Picky(Plugin):
         def pre_enqueue(self, pod):

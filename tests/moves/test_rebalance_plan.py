@@ -187,6 +187,16 @@ def test_a_workload_that_is_changing_is_left_alone():
         assert word in plan.left_alone[0].why
 
 
+def test_pods_that_a_partition_holds_at_an_unseen_revision_stay():
+    held = {"updateStrategy": {"rollingUpdate": {"partition": 2}}}
+    labels = WEB | {"controller-revision-hash": "old"}
+    objects = web("a1 a1", kind="StatefulSet", labels=labels, owner_spec=held)
+    objects[0]["status"] = {"updateRevision": "new"}
+    plan = rebalance(*zones(1, 1), *objects)
+    assert plan.moves == []
+    assert "rollout" in plan.left_alone[0].why
+
+
 def test_a_spent_budget_holds():
     objects = [*zones(1, 1), *web("a1 a1 a1 a1")]
     assert rebalance(*objects, budget("web", 4, 4)).moves == []
