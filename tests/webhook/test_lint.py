@@ -235,5 +235,5 @@ def test_what_already_runs_is_not_counted_against_itself(cluster):
 def test_a_user_who_may_not_list_gets_one_line(cluster):
     kubeconfig = cluster.service_account_kubeconfig("default", "nobody")
     done = lint("-", "--cluster", f"--kubeconfig={kubeconfig}", input=PINNED)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert "cannot list" in done.stderr
