@@ -62,7 +62,8 @@ class Parking:
         del bay.pods[pod_key]
         if not bay.pods:
             del self._bays[bay.key]
-            for alarm in bay.alarms:
+            while bay.alarms:  # Emptied, or the two would keep each other until a full collection.
+                alarm = bay.alarms.pop()
                 alarms = self._alarms[alarm.event]
                 alarms.discard(alarm)
                 if not alarms:

@@ -185,3 +185,23 @@ def test_pods_and_nodes_with_ever_new_labels_leave_nothing_behind():
     assert churn(range(700, 1400)) < before + 300
     assert sum("id" in template.labels for template in pod_reader._templates.values()) < 100
     assert len(world.cluster.nodes.domains(HOSTNAME).values) < 30
+
+
+def test_pods_that_come_and_go_are_freed_without_the_collector():
+    """The scheduler collects seldom, so a cycle would hold its pods for a long time."""
+    rng = Random(0)
+    world = World(*(random_node(rng, name) for name in NODES))
+    made = [random_pod(rng, f"q{i}", priorities=[0]) for i in range(200)]
+    for each in made:
+        each["metadata"]["labels"]["passing"] = "yes"
+    gc.disable()
+    try:
+        world.apply(*made)
+        assert {type(decision).__name__ for decision in world.run()} == {"Bind", "Wait"}
+        world.delete(*(each["metadata"]["name"] for each in made))
+        world.last.clear()
+        world.apply(pod("last"))  # The next attempt drops the failures that siblings share.
+        world.run()
+        assert not [t for t in pod_reader._templates.values() if "passing" in t.labels]
+    finally:
+        gc.enable()
