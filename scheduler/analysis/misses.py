@@ -98,4 +98,6 @@ class Misses:
             elif rule.plugin == "NodeUnschedulable":
                 yield "is cordoned"
             elif rule.plugin != _FIT:
-                yield rule.reason.removeprefix("node(s) ")
+                said = rule.reason.removeprefix("node(s) ")
+                plural = said != rule.reason and not said.startswith(("had", "did", "unavailable"))
+                yield f"is among the nodes that {said}" if plural else said

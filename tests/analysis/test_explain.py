@@ -181,6 +181,8 @@ def test_a_plugin_counts():
 
     nodes = node("spot", cpu=8, labels={"spot": "yes"}), node("a")
     assert explained(pod("p", cpu=5), *nodes, plugins=[NoSpot()]).suggestion.nodes == ["a"]
+    shown = render(explained(pod("p", cpu=5), *nodes, plugins=[NoSpot()]))
+    assert "spot: is among the nodes that are spot instances" in shown
     assert "Broken" in findings(explained(pod("p"), *nodes, plugins=[Broken()]))["plugin-error"]
 
 
