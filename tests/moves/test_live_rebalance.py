@@ -160,7 +160,10 @@ def test_a_new_pod_of_the_same_name_is_spared(live, interrupted):
     renewed = set()
 
     def renew():
-        live.kubectl("delete", "pods", "--all", "-n", island.name)
+        # kubectl waits by name, so it can wait for ever on a pod that is made again.
+        old = island.uids()
+        live.kubectl("delete", "pods", "--all", "-n", island.name, "--wait=false")
+        eventually(lambda: old.isdisjoint(island.uids()))
         island.wait_for(2)
         renewed.update(island.uids())
 
