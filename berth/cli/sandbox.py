@@ -39,7 +39,8 @@ def sandbox(
     policy_flags = [f"--plugin={each}" for each in plugin or ()]
     if config:
         policy_flags.append(f"--config={config}")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A script's background job ignores the first.
+        signal.signal(number, signal.default_int_handler)
     print("Starting the sandbox...", file=sys.stderr)
     try:
         with start(nodes, zones, gpus, policy_flags) as running:
