@@ -123,6 +123,7 @@ class Engine:
             return self._outcomes.bind(profile, pod, result)
 
         displaced = []
+        victims = result.eviction.victims if result.eviction else []
         if result.eviction:
             displaced = self._outcomes.keep_room(pod, *result.eviction[:2])
         elif not result.keeps_nomination:
@@ -133,11 +134,11 @@ class Engine:
         def retries() -> list[tuple[str, Retry]]:
             if not result.plugins:
                 return [(Kind.NODE, Retry(Kind.NODE))]
-            return retries_for(pod, result.plugins, cluster, awaited)
+            return retries_for(pod, result.plugins, cluster, awaited, victims)
 
         vague = not all(plugin.implements("retry_on") for plugin in result.plugins)
         rest = self._backoff.after(entry.attempts) if vague else 0.0
-        bay_key = pod.template, result.plugins, awaited
+        bay_key = pod.template, result.plugins, awaited, *(victim.uid for victim in victims)
         wait = self._outcomes.wait(pod, result, bay_key, retries, rest=rest)
         return wait._replace(displaced=displaced) if displaced else wait
 

@@ -19,9 +19,19 @@ def _node_trait(name: str) -> Hashable:
 
 
 def retries_for(
-    pod: Pod, plugins: Iterable[Plugin], cluster: Cluster, awaited_nodes: Sequence[str] = ()
+    pod: Pod,
+    plugins: Iterable[Plugin],
+    cluster: Cluster,
+    awaited_nodes: Sequence[str] = (),
+    victims: Sequence[Pod] = (),
 ) -> list[tuple[str, Retry]]:
     """What to wake a pod for. `awaited_nodes` are where its victims are on their way out."""
+
+    def not_just_one_victim(change: Change) -> bool:
+        """Each victim is needed, so an attempt before the last has gone only costs writes."""
+        ours = any(victim.uid == change.old.uid for victim in victims)
+        return not (ours and any(map(cluster.current, victims)))
+
     filed: list[tuple[str, Retry]] = []
     for plugin in plugins:
         try:
@@ -34,7 +44,7 @@ def retries_for(
         # Other pods' victims make room for those pods. Waking for each would be quadratic.
         filed = [(_UNPLANNED_REMOVAL if e == PodEvent.REMOVED else e, r) for e, r in filed]
         clue = tuple(map(_node_trait, awaited_nodes))
-        filed.append((PodEvent.REMOVED, Retry(PodEvent.REMOVED, clues=[clue])))
+        filed.append((PodEvent.REMOVED, Retry(PodEvent.REMOVED, not_just_one_victim, [clue])))
         filed.append((Kind.NODE, Retry(Kind.NODE, clues=[tuple(awaited_nodes)])))
     return filed
 

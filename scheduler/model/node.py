@@ -98,6 +98,7 @@ def read_node(source: Source) -> Node:
 def _identity(meta: Metadata) -> tuple[str, Labels, Labels]:
     return (
         intern(meta.name),
-        MappingProxyType(meta.labels or {}),
+        # Shared strings stay in the CPU's cache while a plugin's function visits every node.
+        MappingProxyType({intern(k): intern(v) for k, v in (meta.labels or {}).items()}),
         MappingProxyType(meta.annotations or {}),
     )

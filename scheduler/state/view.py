@@ -228,7 +228,10 @@ class Nodes:
         return Nodes(self._tables, self._rows, read_only(feasible))
 
     def of_feasible(self, values: Array) -> Array:
-        return values if self._feasible is None else values[self._feasible]  # type: ignore[return-value]
+        if self._feasible is None:
+            return values
+        # Several times faster than indexing by the mask, when it alternates as zones do.
+        return values.take(self._feasible.nonzero()[0])  # type: ignore[return-value]
 
     # Work that several pods can share.
 

@@ -66,6 +66,16 @@ def test_one_need_preempts_once_whatever_the_watch_echoes():
     assert "terminating pod on the nominated node" in again.message
 
 
+def test_a_preemptor_is_tried_again_only_when_its_last_victim_has_gone():
+    residents = [pod(f"r{i}", cpu=2, node="n0") for i in range(2)]
+    world = World(node("n0"), *residents, pod("urgent", cpu=4, priority=9))
+    world.run()
+    world.delete("r0")
+    assert world.run() == []
+    world.delete("r1")
+    assert world.run()[0].node_name == "n0"
+
+
 def test_a_failed_eviction_is_tried_again():
     world = World(node("n0"), pod("resident", cpu=4, node="n0"), pod("urgent", cpu=4, priority=9))
     (wait,) = world.run()

@@ -143,6 +143,16 @@ class Writer:
         lane.retrying -= 1
         self.submit(lane, write)
 
+    def _next_lane(self) -> Lane | None:
+        behind = False
+        for lane in self.lanes:
+            if lane.waiting:
+                # The server's CPU is the limit, so an event would delay a write that is queued.
+                if lane.running < lane.limit and not (behind and lane is self.events):
+                    return lane
+                behind = True
+        return None
+
     async def _work(self) -> None:
         wire = Wire(self._client, self._leading)
         channel = Channel(wire, self)
@@ -150,10 +160,7 @@ class Writer:
             while True:
                 while (wait := self._paused_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
-                for lane in self.lanes:
-                    if lane.waiting and lane.running < lane.limit:
-                        break
-                else:
+                if (lane := self._next_lane()) is None:
                     self._idle.append(sleeper := self._loop.create_future())
                     await sleeper
                     continue
