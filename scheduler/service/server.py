@@ -6,7 +6,6 @@ import logging
 import signal
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from prometheus_client import disable_created_metrics
 
@@ -42,18 +41,10 @@ async def serve(credentials: Credentials, settings: Settings) -> None:
     """Run until SIGTERM or SIGINT."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     gc.set_threshold(_GC_THRESHOLD)
-    asyncio.get_running_loop().set_exception_handler(_log_loop_error)
     async with Client(credentials) as client, Client(credentials, connections=2) as lease_client:
         lease = _lease(settings.policy, credentials)
         election = Election(lease_client, lease) if settings.policy.election.enabled else None
         await _Replica(client, election, settings).run()
-
-
-def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    # uvloop logs a traceback when TLS meets a socket that has just closed. The request on that
-    # socket fails in the ordinary way, and is retried.
-    if "the handler is closed" not in str(context.get("exception")):
-        loop.default_exception_handler(context)
 
 
 def _lease(policy: Policy, credentials: Credentials) -> LeaseSettings:

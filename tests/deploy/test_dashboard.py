@@ -51,6 +51,9 @@ def query():
                 pytest.fail(answer["error"])
             return [each for each in answer["data"]["result"] if each["value"][1] != "NaN"]
 
+        # A counter that rises before its first scrape has no rate.
+        replicas = sum(len(job["static_configs"][0]["targets"]) for job in jobs)
+        eventually(lambda: len(ask("up == 1")) == replicas)
         # Twice, since a rate needs a change between two scrapes.
         for turn in range(2):
             plane.api.create(builders.deployment(f"web-{turn}", replicas=5))
