@@ -63,9 +63,9 @@ test-sandbox: $(READY)
 
 .PHONY: test-explain
 test-explain: $(READY)
-	$(BIN)/pytest -m long tests/analysis --capture=no
+	$(BIN)/pytest -m long tests/commands/explain --capture=no
 
 .PHONY: test-drains
 # drain-plan beside a real kubectl drain, on 120 random clusters.
 test-drains: $(READY)
-	$(BIN)/pytest -m long tests/moves --capture=no
+	$(BIN)/pytest -m long tests/commands/drain --capture=no

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks import chart, stores, table
 from benchmarks.race import race
 from benchmarks.workloads import WORKLOADS
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 _SHOWN = {
     "pods_a_second": "pods/s",

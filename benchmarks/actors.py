@@ -9,10 +9,11 @@ import msgspec
 import uvloop
 
 from benchmarks import shapes
-from scheduler.kube.client import MERGE_PATCH, Client
-from scheduler.kube.credentials import Credentials
-from scheduler.kube.resources import CLAIMS, NODES, PODS, VOLUMES
-from scheduler.kube.watch import Watch
+from berth_scheduler.kube.client import MERGE_PATCH, Client
+from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.resources import PODS
+from berth_scheduler.kube.watch import Watch
+from berth_scheduler.model.kinds import Kind
 from tests.support import builders
 
 READY = "ready"
@@ -28,7 +29,7 @@ async def watch_claims(client, changed):
             for change in changes:
                 changed(msgspec.json.decode(change.object))
 
-    watch = Watch(client, CLAIMS, Receiver())
+    watch = Watch(client, Kind.CLAIM.resource, Receiver())
     task = asyncio.create_task(watch.run())
     await watch.synced.wait()
     return task
@@ -47,12 +48,16 @@ async def provisioner(client):
             "claimRef": {"namespace": "default", "name": name, "uid": uid},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
         }
-        await client.call("POST", VOLUMES.path(), {"metadata": {"name": name}, "spec": spec})
+        await client.call(
+            "POST", Kind.VOLUME.resource.path(), {"metadata": {"name": name}, "spec": spec}
+        )
         bound = {
             "metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
             "spec": {"volumeName": name},
         }
-        await client.call("PATCH", CLAIMS.path("default", name), bound, content_type=MERGE_PATCH)
+        await client.call(
+            "PATCH", Kind.CLAIM.resource.path("default", name), bound, content_type=MERGE_PATCH
+        )
 
     def changed(claim):
         metadata = claim["metadata"]
@@ -87,7 +92,9 @@ async def churn(client):
         return builders.node(name, taints=[builders.taint("node.kubernetes.io/not-ready")])
 
     print(READY, flush=True)
-    await asyncio.gather(replace(PODS, "default", pod, 0.1), replace(NODES, "", node, 1))
+    await asyncio.gather(
+        replace(PODS, "default", pod, 0.1), replace(Kind.NODE.resource, "", node, 1)
+    )
 
 
 async def main(kubeconfig, name):

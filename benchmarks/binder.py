@@ -15,10 +15,11 @@ import uvloop
 from benchmarks import shapes
 from benchmarks.actors import watch_claims
 from benchmarks.workloads import WORKLOADS
-from scheduler.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client
-from scheduler.kube.credentials import Credentials
-from scheduler.kube.resources import CLAIMS, EVENTS, PODS
-from scheduler.kube.watch import list_all
+from berth_scheduler.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client
+from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.resources import EVENTS, PODS
+from berth_scheduler.kube.watch import list_all
+from berth_scheduler.model.kinds import Kind
 
 IN_FLIGHT = 64
 
@@ -78,7 +79,7 @@ class Binder:
 
     async def provision(self, node, name):
         patch = {"metadata": {"annotations": {shapes.SELECTED_NODE: shapes.node_name(node)}}}
-        path = CLAIMS.path("default", name)
+        path = Kind.CLAIM.resource.path("default", name)
         await self.client.call("PATCH", path, patch, content_type=MERGE_PATCH)
         await self.claim_bound[name].wait()
 

@@ -56,12 +56,12 @@ def broken_rules(nodes, pods):
         return {each[key] for each in labels.values()}
 
     @functools.cache
-    def census(key, selector):
+    def pod_index(key, selector):
         matching = set.intersection(*(set(by_label[pair].items()) for pair in selector))
         return Counter(labels[node][key] for _, node in matching)
 
     def count(rule):
-        return census(rule["topologyKey"], tuple(rule["labelSelector"]["matchLabels"].items()))
+        return pod_index(rule["topologyKey"], tuple(rule["labelSelector"]["matchLabels"].items()))
 
     for pod in pods:
         name, spec = pod["metadata"]["name"], pod["spec"]

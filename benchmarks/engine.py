@@ -10,11 +10,11 @@ from random import Random
 
 from benchmarks import shapes
 from benchmarks.workloads import WORKLOADS
-from scheduler.engine.decisions import Bind
-from scheduler.engine.engine import Engine
-from scheduler.engine.profile import Profile
-from scheduler.model.kinds import Kind
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config.defaults import default_profile
+from berth_scheduler.engine.decisions import Bind
+from berth_scheduler.engine.engine import Engine
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.state.cluster import Cluster
 
 _DEFAULT = "basic unique spread anti prefer mixed realistic own-selectors many-terms preempt-5000"
 
@@ -29,7 +29,7 @@ def microseconds_a_decision(workload):
             item["spec"]["priority"] = 1000  # As admission would.
         if item["kind"] in watched:
             cluster.apply(Kind(item["kind"]), item)
-    engine = Engine(cluster, [Profile.default()], clock=lambda: 0.0, rng=Random(0))
+    engine = Engine(cluster, [default_profile()], clock=lambda: 0.0, rng=Random(0))
     gc.collect()
     gc.freeze()  # As `berth run` does after its first list.
     began = time.process_time()

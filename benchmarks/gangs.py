@@ -8,12 +8,12 @@ from random import Random
 from statistics import median
 from typing import Any
 
-from scheduler.engine.decisions import Bind, Decision, Wait
-from scheduler.engine.engine import Engine
-from scheduler.engine.profile import Profile
-from scheduler.model.kinds import Kind
-from scheduler.model.pod import GANG_LABEL
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config.defaults import default_profile
+from berth_scheduler.engine.decisions import Bind, Decision, Wait
+from berth_scheduler.engine.engine import Engine
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.pod import GANG_LABEL
+from berth_scheduler.state.cluster import Cluster
 
 GPU = "nvidia.com/gpu"
 RUNS = 5
@@ -37,7 +37,7 @@ def engine_with(nodes: int, busy: int) -> Engine:
             cluster.apply(Kind.POD, pod(f"r{i}-{j}", {GPU: "1"}, {}, nodeName=f"n{i}"))
     gc.collect()
     gc.freeze()
-    return Engine(cluster, [Profile.default()], clock=time.monotonic, rng=Random(0))
+    return Engine(cluster, [default_profile()], clock=time.monotonic, rng=Random(0))
 
 
 def add_gang(cluster: Cluster, size: int, priority: int = 0) -> None:

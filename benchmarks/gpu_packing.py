@@ -11,11 +11,11 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.trace import GPU, read
-from scheduler.engine.attempt import Failure, attempt
-from scheduler.model.kinds import Kind
-from scheduler.model.pod_reader import read_pod
-from scheduler.policy import load_policy
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config import load_policy
+from berth_scheduler.engine.attempt import Failure, attempt
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.pod_reader import read_pod
+from berth_scheduler.state.cluster import Cluster
 from tests.support import builders
 
 MOST_IDLE = 0.02

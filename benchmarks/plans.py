@@ -7,17 +7,17 @@ from random import Random
 
 import msgspec
 
-from scheduler.analysis.drain import plan_drain
-from scheduler.analysis.movable import Scope
-from scheduler.analysis.rebalance import plan_rebalance
-from scheduler.manifests import Admission
-from scheduler.manifests.owners import Owners
-from scheduler.model.kinds import Kind
-from scheduler.policy import load_policy
-from scheduler.state.cluster import Cluster
-from tests.core.support import apart, spread
-from tests.moves.support import budget, workload
+from berth_scheduler.commands.drain.plan import plan_drain
+from berth_scheduler.commands.rebalance.movable import Scope
+from berth_scheduler.commands.rebalance.plan import plan_rebalance
+from berth_scheduler.config import load_policy
+from berth_scheduler.emulation.admission import Admission
+from berth_scheduler.emulation.owners import Owners
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.state.cluster import Cluster
+from tests.commands.support import budget, workload
 from tests.support.builders import HOSTNAME, ZONE, node
+from tests.support.world import apart, spread
 
 TARGET_SECONDS = 2
 REPLICAS = 30

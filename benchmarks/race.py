@@ -11,7 +11,7 @@ from benchmarks.contenders import Decisions, cpu_seconds, settle
 from benchmarks.stopwatch import Stopwatch
 from benchmarks.workloads import BINDER, KUBE, Arrival
 from berth.sandbox.sandbox import start_simulator
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 STEADY_RATE = 100
 _HEAD_START_PODS, _HEAD_START_SHARE = 250, 0.05

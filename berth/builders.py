@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scheduler.model.constraints import HOSTNAME, ZONE
+from berth_scheduler.model.constraints import HOSTNAME, ZONE
 
 Object = dict[str, Any]
 Quantity = str | float

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from berth.builders import Object, node, pod
-from scheduler.engine.attempt import Failure, attempt
-from scheduler.engine.filtering import Filters
-from scheduler.engine.placing import place
-from scheduler.engine.scoring import scores
-from scheduler.model.kinds import Kind
-from scheduler.model.pod_reader import read_pod
-from scheduler.plugins.contract import Plugin
-from scheduler.plugins.functions import plugin_class
-from scheduler.policy import policy_of
-from scheduler.policy.loading import register
-from scheduler.policy.registry import builtins
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config import policy_of
+from berth_scheduler.config.loading import register
+from berth_scheduler.config.registry import builtins
+from berth_scheduler.engine.attempt import Failure, attempt
+from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.engine.placing import place
+from berth_scheduler.engine.scoring import scores
+from berth_scheduler.framework.contract import Plugin
+from berth_scheduler.framework.functions import plugin_class
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.pod_reader import read_pod
+from berth_scheduler.state.cluster import Cluster
 
 __all__ = ["Pending", "Scheduler", "node", "pod"]
 

@@ -22,8 +22,8 @@ from berth.cli import (
     simulate,
     webhook,
 )
-from scheduler.errors import BerthError
-from scheduler.text import printable
+from berth_scheduler.errors import BerthError
+from berth_scheduler.text import printable
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -24,9 +24,9 @@ def bind(
     """
     import asyncio
 
-    from berth.cli.binding import run
-    from scheduler.kube.credentials import Credentials
-    from scheduler.policy import load_policy
+    from berth_scheduler.commands.bind_run import run
+    from berth_scheduler.config import load_policy
+    from berth_scheduler.kube.credentials import Credentials
 
     policy = load_policy(config, plugin)
     credentials = Credentials(kubeconfig, context)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from berth.cli.options import Context, Kubeconfig
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 _SHORTEST_HOURS, _LONGEST_HOURS = 0.01, 10 * 365 * 24
 
@@ -31,12 +31,12 @@ def controller(
     import asyncio
     import logging
 
-    from scheduler.controller.operator import operate
-    from scheduler.kube.credentials import Credentials
-    from scheduler.service.health import parse_address
+    from berth_scheduler.controller.operator import operate
+    from berth_scheduler.kube.credentials import Credentials
+    from berth_scheduler.runtime.health import parse_address
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("scheduler").setLevel(logging.INFO)
+    logging.getLogger("berth_scheduler").setLevel(logging.INFO)
     health = parse_address(health_listen, "--health-listen")
     lifetime = timedelta(hours=certificate_hours) if certificates else None
     asyncio.run(

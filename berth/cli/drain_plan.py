@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Output, Plugins
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 
 def drain_plan(
@@ -38,16 +38,16 @@ def drain_plan(
 
     import msgspec
 
-    from berth.cli.draining import foresee
-    from berth.reports import drain_text
-    from scheduler.manifests.selector_text import parse_selector
-    from scheduler.policy import load_policy
+    from berth_scheduler.commands.drain import text as drain_text
+    from berth_scheduler.commands.drain.run import foresee
+    from berth_scheduler.config import load_policy
+    from berth_scheduler.model.selector_text import parse_selector
 
     which = (nodes or []) if selector is None else parse_selector(selector)
     policy = load_policy(config, plugin)
     credentials = None
     if on_cluster or not files:
-        from scheduler.kube.credentials import Credentials
+        from berth_scheduler.kube.credentials import Credentials
 
         credentials = Credentials(kubeconfig, context)
     plan = foresee(which, files or [], credentials, policy)

@@ -30,10 +30,10 @@ def explain(
 
     import msgspec
 
-    from berth.cli.inquiry import inquire
-    from berth.reports import explanation_text
-    from scheduler.kube.credentials import Credentials
-    from scheduler.policy import load_policy
+    from berth_scheduler.commands.explain import text as explanation_text
+    from berth_scheduler.commands.explain.run import inquire
+    from berth_scheduler.config import load_policy
+    from berth_scheduler.kube.credentials import Credentials
 
     policy = load_policy(config, plugin)
     credentials = Credentials(kubeconfig, context)

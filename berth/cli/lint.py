@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
-from scheduler.errors import BerthError
-from scheduler.text import printable
+from berth_scheduler.errors import BerthError
+from berth_scheduler.text import printable
 
 
 def lint(
@@ -45,16 +45,17 @@ def lint(
 
     import msgspec
 
-    from scheduler.manifests import Admission, read
-    from webhook.lint import lint as run_checks
+    from berth_scheduler.emulation.admission import Admission
+    from berth_scheduler.manifests.files import read
+    from berth_webhook.lint import lint as run_checks
 
     admission, live = Admission(), None
     if cluster:
-        from berth.cli.sources import load_snapshot, note
-        from scheduler.kube.credentials import Credentials
-        from scheduler.policy import load_policy
-        from scheduler.state.cluster import Cluster
-        from webhook.case import Live
+        from berth_scheduler.commands.shared.sources import load_snapshot, note
+        from berth_scheduler.config import load_policy
+        from berth_scheduler.kube.credentials import Credentials
+        from berth_scheduler.state.cluster import Cluster
+        from berth_webhook.context import Live
 
         policy, credentials = load_policy(config, plugin), Credentials(kubeconfig, context)
         namespace = namespace or credentials.namespace

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Output, Plugins
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 
 def rebalance(
@@ -45,14 +45,16 @@ def rebalance(
 
     import asyncio
 
-    from berth.cli.rebalancing import run
-    from scheduler.analysis.movable import Scope
-    from scheduler.kube.credentials import Credentials
-    from scheduler.policy import load_policy
+    from berth_scheduler.commands.rebalance.movable import Scope
+    from berth_scheduler.commands.rebalance.run import run
+    from berth_scheduler.config import load_policy
+    from berth_scheduler.kube.credentials import Credentials
 
     policy = load_policy(config, plugin)
     scope = Scope(namespace or None, scheduler_name or policy.names, max_moves, allow_downtime)
     credentials = Credentials(kubeconfig, context)
     with policy.refreshing():
-        followed = asyncio.run(run(credentials, policy, scope, timeout if apply else None, output))
+        followed = asyncio.run(
+            run(credentials, policy, scope, timeout if apply else None, output is Format.JSON)
+        )
     raise Exit(0 if followed else 1)

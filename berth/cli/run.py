@@ -42,10 +42,10 @@ def run(
 
     import uvloop
 
-    from scheduler.kube.credentials import Credentials
-    from scheduler.policy import load_policy
-    from scheduler.service.health import parse_address
-    from scheduler.service.server import Settings, serve
+    from berth_scheduler.config import load_policy
+    from berth_scheduler.kube.credentials import Credentials
+    from berth_scheduler.runtime.health import parse_address
+    from berth_scheduler.service.server import Settings, serve
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     address = parse_address(metrics_listen, "--metrics-listen")

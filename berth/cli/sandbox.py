@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli import options
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 if TYPE_CHECKING:
     from berth.sandbox.sandbox import Sandbox

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 
 def simulate(
@@ -46,17 +46,17 @@ def simulate(
 
     import msgspec
 
-    from berth.cli.simulation import run
-    from berth.cli.sources import load_snapshot
-    from berth.reports import simulation_text
-    from scheduler.policy import load_policy
+    from berth_scheduler.commands.shared.sources import load_snapshot
+    from berth_scheduler.commands.simulate import text as simulation_text
+    from berth_scheduler.commands.simulate.run import run
+    from berth_scheduler.config import load_policy
 
     policies = [(str(config or "default"), load_policy(config, plugin))]
     if compare:
         policies.append((str(compare), load_policy(compare, plugin)))
     credentials = None
     if cluster:
-        from scheduler.kube.credentials import Credentials
+        from berth_scheduler.kube.credentials import Credentials
 
         credentials = Credentials(kubeconfig, context)
     snapshot = load_snapshot(paths, credentials, policies[0][1].hash, namespace)
@@ -67,7 +67,7 @@ def simulate(
     else:
         print(simulation_text.render(reports))
     if html:
-        from berth.reports import simulation_page
+        from berth_scheduler.commands.simulate import page as simulation_page
 
         try:
             html.write_text(simulation_page.render(reports), encoding="utf-8")

@@ -32,12 +32,12 @@ def webhook(
 
     import uvloop
 
-    from scheduler.errors import BerthError
-    from scheduler.kube.credentials import Credentials
-    from scheduler.policy import load_policy
-    from scheduler.service.health import parse_address
-    from webhook.follower import Follower
-    from webhook.server import serve
+    from berth_scheduler.config import load_policy
+    from berth_scheduler.errors import BerthError
+    from berth_scheduler.kube.credentials import Credentials
+    from berth_scheduler.runtime.health import parse_address
+    from berth_webhook.server.cluster_cache import ClusterCache
+    from berth_webhook.server.run import serve
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     address = parse_address(listen, "--listen")
@@ -53,7 +53,7 @@ def webhook(
     with policy.refreshing():
         uvloop.run(
             serve(
-                Follower(credentials, policy),
+                ClusterCache(credentials, policy),
                 listen=address,
                 metrics_listen=metrics_address,
                 certificate_file=tls_cert,

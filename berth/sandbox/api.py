@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 Object = dict[str, Any]
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
-# Without -P, a scheduler.py in the working directory would hide the package of that name.
+# Without -P, a user's queue.py or yaml.py in the working directory would hide the real module.
 PYTHON = (sys.executable, "-P")
 BERTH = (*PYTHON, "-m", "berth")
 """The command line of this installation's `berth`."""

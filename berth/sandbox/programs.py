@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 
 KUBERNETES_VERSION = "1.34.3"
 _CONTROL_PLANE = (

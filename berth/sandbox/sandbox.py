@@ -17,7 +17,7 @@ from berth.sandbox.api import Object
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import BERTH, PYTHON, Process, free_port
 from berth.sandbox.programs import kubernetes_program
-from scheduler.controller import certificates
+from berth_scheduler.controller import certificates
 
 _PINNED_PROBE = {
     "metadata": {"name": "probe"},

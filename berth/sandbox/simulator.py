@@ -16,11 +16,13 @@ import uvloop
 
 from berth.sandbox import kubelet
 from berth.sandbox.kubelet import Object
-from scheduler.errors import BerthError
-from scheduler.kube.client import STRATEGIC_PATCH, ApiError, Client
-from scheduler.kube.credentials import Credentials
-from scheduler.kube.resources import LEASES, NODES, PODS, Resource
-from scheduler.kube.watch import Change, Watch
+from berth_scheduler.errors import BerthError
+from berth_scheduler.kube.client import STRATEGIC_PATCH, ApiError, Client
+from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.resources import LEASES, PODS
+from berth_scheduler.kube.watch import Watch, WatchEvent
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.resources import Resource
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class _Objects:
     def list_finished(self) -> None:
         self.raw = {key: raw for key, raw in self.raw.items() if key in self._listing}
 
-    def changed(self, changes: Sequence[Change]) -> None:
+    def changed(self, changes: Sequence[WatchEvent]) -> None:
         for change in changes:
             key = self._store(change.object)
             if change.type == "DELETED":
@@ -98,7 +100,7 @@ class Simulator:
 
     async def run(self) -> None:
         await asyncio.gather(
-            Watch(self._client, NODES, self._nodes).run(),
+            Watch(self._client, Kind.NODE.resource, self._nodes).run(),
             Watch(self._client, PODS, self._pods, fieldSelector="spec.nodeName!=").run(),
             self._beat(),
             *(objects.work() for objects in (self._nodes, self._pods) for _ in range(_WORKERS)),
@@ -116,7 +118,9 @@ class Simulator:
         for pod in self._stranded.pop(name, ()):
             self._pods.revisit(pod)
         if not (kubelet.is_ready(node) and "pods" in node["status"].get("allocatable", ())):
-            await self._patch_status(NODES, key, node, kubelet.node_registration(node, _now()))
+            await self._patch_status(
+                Kind.NODE.resource, key, node, kubelet.node_registration(node, _now())
+            )
 
     async def _tend_pod(self, key: Key, pod: Object) -> None:
         metadata, node = pod["metadata"], pod["spec"]["nodeName"]

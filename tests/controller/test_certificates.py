@@ -5,7 +5,7 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 
-from scheduler.controller.certificates import issue, renew
+from berth_scheduler.controller.certificates import issue, renew
 
 HOST = "berth-webhook.berth-system.svc"
 START = datetime(2030, 1, 1, tzinfo=UTC)

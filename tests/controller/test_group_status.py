@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from scheduler.controller.group_status import Member, group_status
+from berth_scheduler.controller.group_status import Member, group_status
 
 
 def member(state, created="2030-01-01T00:00:00Z", **metadata):

@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from berth.sandbox.processes import Processes
-from scheduler.controller.group_status import GROUP_LABEL
+from berth_scheduler.controller.group_status import GROUP_LABEL
 from tests.support import builders, eventually, free_port, run_berth, stays
 from tests.support.cluster import start_berth
 from tests.support.manifests import DEPLOY, NAMESPACE, apply_without_pods, as_account

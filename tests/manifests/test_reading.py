@@ -7,8 +7,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.errors import BerthError
-from scheduler.manifests import files, parse, read, replicas, template_pod
+from berth_scheduler.emulation.workloads import replicas, template_pod
+from berth_scheduler.errors import BerthError
+from berth_scheduler.manifests import files
+from berth_scheduler.manifests.files import parse, read
 from tests.support import builders, kubectl
 
 POD = builders.pod("web", cpu=1, node="worker-1")

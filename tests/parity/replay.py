@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.attempt import Failure, attempt, candidates
-from scheduler.engine.filtering import Filters
-from scheduler.engine.placing import place
-from scheduler.engine.scoring import scores
-from scheduler.model.kinds import Kind
-from scheduler.plugins.contract import PluginError
-from scheduler.policy import policy_of
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config import policy_of
+from berth_scheduler.engine.attempt import Failure, attempt, candidates
+from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.engine.placing import place
+from berth_scheduler.engine.scoring import scores
+from berth_scheduler.framework.contract import PluginError
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.state.cluster import Cluster
 
 
 class Mismatch(NamedTuple):

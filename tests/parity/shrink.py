@@ -8,7 +8,7 @@ import sys
 
 import yaml
 
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 from tests.parity import generator
 from tests.parity.oracle import Oracle
 from tests.parity.replay import mismatches

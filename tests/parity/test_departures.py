@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.model.pod_reader import read_pod
-from scheduler.plugins.image_locality import ImageLocality
-from tests.core.support import PREFERRED, REQUIRED, World, apart, term
+from berth_scheduler.model.pod_reader import read_pod
+from berth_scheduler.plugins.image_locality import ImageLocality
 from tests.parity.generator import Scenario
 from tests.parity.generator.dice import api_object, requirement
 from tests.parity.generator.volumes import BOUND
 from tests.parity.replay import mismatches
 from tests.support.builders import HOSTNAME, namespace, node, pod, priority_class
+from tests.support.world import PREFERRED, REQUIRED, World, apart, term
 
 IMPORTANT = priority_class("important", 1000)
 
@@ -251,4 +251,4 @@ def test_every_departure_is_documented_with_a_test_that_exists():
 
     own = defined(Path(__file__))
     assert own - cited == {"test_every_departure_is_documented_with_a_test_that_exists"}
-    assert cited - own <= defined(*(root / "tests/core").glob("*.py"))
+    assert cited - own <= defined(*(root / "tests/engine").rglob("*.py"))

@@ -8,14 +8,14 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from scheduler.engine import preemption
-from scheduler.model.groups import BudgetWire
-from scheduler.model.storage import CsiNodeWire
-from scheduler.plugins import image_locality
-from scheduler.plugins.defaults import DEFAULT_PLUGINS
-from scheduler.plugins.node_resources_fit import NodeResourcesFit
-from scheduler.plugins.pod_topology_spread import PodTopologySpread
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config.defaults import DEFAULT_PLUGINS
+from berth_scheduler.engine.preemption import search as preemption
+from berth_scheduler.model.groups import BudgetWire
+from berth_scheduler.model.storage import CsiNodeWire
+from berth_scheduler.plugins import image_locality
+from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
+from berth_scheduler.plugins.pod_topology_spread import PodTopologySpread
+from berth_scheduler.state.cluster import Cluster
 from tests.parity import tally
 from tests.parity.generator import WAITING, Scenario
 from tests.parity.generator.profiles import SCORES

@@ -8,7 +8,7 @@ import pytest
 
 from berth.sandbox import programs
 from berth.sandbox.control_plane import ControlPlane
-from scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError
 from tests.support import eventually, has_ended
 
 OWNER = """

@@ -2,7 +2,7 @@ import random
 
 import prometheus_client
 
-from scheduler.service.histograms import Histogram
+from berth_scheduler.service.histograms import Histogram
 
 
 def test_samples_equal_the_librarys():

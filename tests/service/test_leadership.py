@@ -1,6 +1,6 @@
 import signal
 
-from scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES
+from berth_scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES
 from tests.support import eventually, stays
 from tests.support.builders import node, pod
 from tests.support.proxy import BINDS, LEASES

@@ -1,7 +1,7 @@
 """Keyword builders of API objects as dicts. They need no cluster."""
 
 from berth.builders import camel, node, pod
-from scheduler.model.constraints import HOSTNAME, ZONE
+from berth_scheduler.model.constraints import HOSTNAME, ZONE
 
 __all__ = ["HOSTNAME", "ZONE", "deployment", "namespace", "node", "pod", "priority_class", "taint"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import urllib3
 import yaml
 
-from scheduler.controller.certificates import issue
+from berth_scheduler.controller.certificates import issue
 from tests.support import eventually, free_port, metric
 from tests.support.builders import HOSTNAME
 from tests.support.cluster import start_berth

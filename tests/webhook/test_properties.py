@@ -6,21 +6,22 @@ from random import Random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.engine.attempt import Failure, attempt
-from scheduler.engine.profile import Profile
-from scheduler.errors import BerthError
-from scheduler.manifests import Admission, Workload
-from scheduler.model.kinds import Kind
-from scheduler.model.pod_reader import read_pod
-from scheduler.state.cluster import Cluster
+from berth_scheduler.config.defaults import default_profile
+from berth_scheduler.emulation.admission import Admission
+from berth_scheduler.emulation.workloads import Workload
+from berth_scheduler.engine.attempt import Failure, attempt
+from berth_scheduler.errors import BerthError
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.pod_reader import read_pod
+from berth_scheduler.state.cluster import Cluster
+from berth_webhook import checks, subject
+from berth_webhook.context import CheckContext, Live
+from berth_webhook.server import review as reviews
+from berth_webhook.server.extra_objects import ExtraObjects
+from berth_webhook.server.metrics import WebhookMetrics
+from berth_webhook.server.reviewer import Reviewer
 from tests.support.builders import HOSTNAME, ZONE, deployment, node, pod
 from tests.webhook.support import anti_affinity, as_kind, review, with_port
-from webhook import checks, subject
-from webhook import review as reviews
-from webhook.admission import Judge
-from webhook.case import Case, Live
-from webhook.metrics import Metrics
-from webhook.surroundings import Surroundings
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -36,14 +37,14 @@ def found(cluster, item):
     def fail(_, error):
         raise error
 
-    return set(checks.run(Case(subject.read(item), Admission(), Live(cluster), True), fail))
+    return set(checks.run(CheckContext(subject.read(item), Admission(), Live(cluster), True), fail))
 
 
 def placed(cluster, item, count):
     """How many of `count` replicas the scheduler places."""
     with cluster.trial():
         for done, replica in enumerate(map(read_pod, Workload(item).pods(range(count)))):
-            where = attempt(Profile.default(), replica, cluster, Random(0), may_preempt=False)
+            where = attempt(default_profile(), replica, cluster, Random(0), may_preempt=False)
             if isinstance(where, Failure):
                 return done
             cluster.assume(replica, where.name)
@@ -101,7 +102,7 @@ def test_a_mangled_review_is_answered_or_refused_and_leaves_state_alone(data):
         holder = holder[key]
     holder[last] = data.draw(st.sampled_from([None, "", "x\n", -1, 2**70, 1.5, True, [], [1], {}]))
 
-    judge = Judge(Surroundings(), lambda: Live(cluster), Metrics(checks.WEBHOOK_IDS))
+    judge = Reviewer(ExtraObjects(), lambda: Live(cluster), WebhookMetrics(checks.WEBHOOK_IDS))
     try:
         warnings = judge.answer(reviews.decode(json.dumps(body).encode())).warnings
     except BerthError:

@@ -25,5 +25,5 @@ def scenario(seed):
     factory = pods.Pods(dice, names, storage, [profile["schedulerName"] for profile in configured])
     placed = [pod for name in names for pod in factory.placed(name)]
     waiting = [factory.waiting() for _ in range(WAITING)]
-    objects = [*pods.surroundings(dice), *machines, *placed, *waiting, *storage.objects]
+    objects = [*pods.extra_objects(dice), *machines, *placed, *waiting, *storage.objects]
     return Scenario(objects, configured)

@@ -11,7 +11,7 @@ PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "Preemption
 LEAVING = "2099-01-01T00:00:00Z"
 
 
-def surroundings(dice):
+def extra_objects(dice):
     for name, labels in peers.NAMESPACES.items():
         yield api_object("Namespace", name, {"labels": labels})
     for name, value in PRIORITIES.items():

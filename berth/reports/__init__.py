@@ -1,1 +1,0 @@
-"""Simulations and explanations, as people read them."""

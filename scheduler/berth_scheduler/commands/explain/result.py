@@ -1,0 +1,89 @@
+"""Why a pod is where it is. These are also the fields of `berth explain -o json`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+JsonPatch = list[dict[str, Any]]
+
+
+class _Fields(Struct, rename="camel", frozen=True):
+    pass
+
+
+class Cause(_Fields, frozen=True):
+    id: str
+    text: str
+
+
+class Rule(_Fields, frozen=True):
+    plugin: str
+    reason: str
+
+
+class NodeGroup(_Fields, frozen=True):
+    rules: list[Rule]
+    nodes: list[str]
+
+
+class Miss(_Fields, frozen=True):
+    node: str
+    wants: list[str]
+    short: dict[str, int]
+    """Millicores for `cpu`; bytes or a count for all else."""
+
+
+class SuggestedChange(_Fields, frozen=True):
+    text: str
+    action: Literal["patch", "uncordon", "delete"]
+    kind: Literal["Pod", "Node", "PodGroup"]
+    key: str
+    """`namespace/name`, or a node's name."""
+    patch: JsonPatch = []
+
+
+class Suggestion(_Fields, frozen=True):
+    changes: list[SuggestedChange]
+    """To be applied in this order."""
+    nodes: list[str]
+    """Where the pod then fits."""
+
+
+class Preemption(_Fields, frozen=True):
+    nodes: list[str]
+    victims: list[str]
+
+
+class NewNodes(_Fields, frozen=True):
+    """This many empty copies of a node would take the pod, or its gang, unchanged."""
+
+    like: str
+    count: int
+
+
+class Score(_Fields, frozen=True):
+    node: str
+    total: float
+    plugins: dict[str, float]
+    """Weighted."""
+
+
+class Explanation(Struct, rename="camel"):
+    pod: str
+    phase: str
+    scheduler_name: str
+    node: str = ""
+    placed_by: Literal["", "scheduler", "nodeName", "static"] = ""
+    gang: str = ""
+    """Its PodGroup, while that waits to start. The rest then speaks of the whole gang."""
+    message: str = ""
+    """What its scheduler last said."""
+    findings: list[Cause] = []
+    nodes: int = 0
+    fitting: int = 0
+    groups: list[NodeGroup] = []
+    nearest: list[Miss] = []
+    preemption: Preemption | None = None
+    suggestion: Suggestion | None = None
+    new_nodes: NewNodes | None = None
+    scores: list[Score] = []

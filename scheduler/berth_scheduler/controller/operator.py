@@ -1,0 +1,101 @@
+"""The controller's process: a kopf operator for low-rate work, apart from the scheduling loop.
+
+Its handlers only observe, so kopf adds no finalizer or annotation to anything.
+"""
+
+import asyncio
+import socket
+from datetime import timedelta
+from typing import Any, cast
+
+import aiohttp
+import kopf
+
+from berth_scheduler.controller.group_status import GROUP_LABEL
+from berth_scheduler.controller.groups import GroupKeeper
+from berth_scheduler.controller.trust import keep_certificate
+from berth_scheduler.errors import BerthError
+from berth_scheduler.kube.client import Client
+from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.watch import PAGE_SIZE
+
+
+async def operate(
+    credentials: Credentials, *, health: tuple[str, int], certificate_lifetime: timedelta | None
+) -> None:
+    """Run until SIGTERM or SIGINT. With no `certificate_lifetime`, leave certificates alone."""
+    endpoint = _liveness_endpoint(*health)
+    async with Client(credentials) as client:
+        # kopf would retry a wrong address or bad credentials without end.
+        await client.call("GET", "/apis")
+        groups = GroupKeeper(client)
+        # In one group, so that a duty that crashes takes the process with it.
+        async with asyncio.TaskGroup() as tasks:
+            duties = [
+                tasks.create_task(duty()) for duty in (groups.run, groups.follow, groups.resync)
+            ]
+            if certificate_lifetime:
+                duties.append(tasks.create_task(keep_certificate(client, certificate_lifetime)))
+            await kopf.operator(
+                registry=_handlers(client, groups),
+                settings=_settings(),
+                # The default asks for the user's name, and the image's user has none.
+                identity=cast(Any, "berth-controller"),
+                standalone=True,
+                clusterwide=True,
+                liveness_endpoint=endpoint,
+            )
+            for duty in duties:
+                duty.cancel()
+
+
+def _liveness_endpoint(host: str, port: int) -> str:
+    """The URL for kopf to serve. It is tried here, where a failure makes no traceback."""
+    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        socket.create_server((host, port), family=family).close()
+    except (OSError, TypeError) as error:
+        raise BerthError(f"cannot listen on {name}:{port}: {error}") from error
+    return f"http://{name}:{port}/livez"
+
+
+def _handlers(client: Client, groups: GroupKeeper) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    async def authorize(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.headers.update(await client.headers())
+        request.server_hostname = client.credentials.tls_server_name
+        response = await send(request)
+        if response.status == 401:
+            client.credentials_rejected()
+        return response
+
+    # kopf's own login knows no --kubeconfig, and never rereads a token that rotates.
+    @kopf.on.login(registry=registry)
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        credentials = client.credentials
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=credentials.tls),
+            proxy=credentials.proxy,
+            middlewares=[authorize],
+        )
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
+
+    @kopf.on.event("v1", "pods", registry=registry)
+    async def member_changed(body: kopf.Body, **_: Any) -> None:
+        groups.touch(body["metadata"]["namespace"], body.meta.labels.get(GROUP_LABEL, ""))
+
+    return registry
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    # kopf is too slow for every pod of a large cluster, so the server sends members only.
+    settings.watching.label_selectors["v1", "pods"] = GROUP_LABEL
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.server_timeout = 60
+    return settings

@@ -1,0 +1,1 @@
+"""Kubernetes' other parts, with no I/O: admission, controllers and the kubelet."""

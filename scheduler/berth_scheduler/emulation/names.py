@@ -1,0 +1,36 @@
+"""Names and labels that the API server would refuse. A stray space must not make a new zone."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from berth_scheduler.manifests.manifest import FieldError, FieldPath, Object
+
+_DNS = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_NAME, _KEY, _VALUE = map(re.compile, (_DNS, f"({_DNS}/)?{_WORD}", f"({_WORD})?"))
+_LABEL_FIELDS = ("labels", "matchLabels", "nodeSelector")
+
+
+def check_names(obj: Object) -> None:
+    for field in ("name", "namespace"):
+        name = obj["metadata"].get(field)
+        if not name:
+            raise FieldError(("metadata", field), "missing")
+        if isinstance(name, str) and not _NAME.fullmatch(name):
+            cause = f"{name[:70]!r} may hold only small letters, digits, and - or . between them"
+            raise FieldError(("metadata", field), cause)
+    for path, labels in _label_maps(obj, ()):
+        for key, value in labels.items():
+            for text, form in ((key, _KEY), (value, _VALUE)):
+                if isinstance(text, str) and not form.fullmatch(text):
+                    cause = "up to 63 letters and digits, with - _ or . between them"
+                    raise FieldError((*path, key), f"{text[:70]!r} is not a label: {cause}")
+
+
+def _label_maps(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Object]]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if key in _LABEL_FIELDS and isinstance(item, dict):
+            yield (*path, key), item
+        elif isinstance(item, dict | list):
+            yield from _label_maps(item, (*path, key))

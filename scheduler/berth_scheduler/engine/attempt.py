@@ -1,0 +1,80 @@
+"""One attempt to place one pod. It changes nothing."""
+
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from berth_scheduler.engine.filtering import Filters, Verdict, unavailable
+from berth_scheduler.engine.preemption.search import Candidate, preempt
+from berth_scheduler.engine.scoring import any_of, best_rows
+from berth_scheduler.framework.contract import Plugin
+from berth_scheduler.framework.profile import Profile
+from berth_scheduler.model.node import Node
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.state.arrays import Mask, Rows
+from berth_scheduler.state.cluster import Cluster
+
+
+class Failure(NamedTuple):
+    message: str
+    plugins: frozenset[Plugin] = frozenset()
+    """Those that stand in the way. With no node at all, none."""
+    eviction: Candidate | None = None
+    keeps_nomination: bool = True
+    tried_preemption: bool = False
+
+
+def attempt(
+    profile: Profile,
+    pod: Pod,
+    cluster: Cluster,
+    rng: Random,
+    *,
+    within: Mask | None = None,
+    may_preempt: bool = True,
+) -> Node | Failure:
+    """The pod's node, or why there is none. Raises `PluginError`.
+
+    `within` narrows the choice to some of the nodes.
+    """
+    nodes = cluster.nodes
+    if not len(nodes):
+        return Failure("no nodes available to schedule pods")
+    filters = Filters(profile, pod, cluster)
+    if filters.refusal:
+        plugin, message = filters.refusal
+        return Failure(unavailable(len(nodes), message), frozenset((plugin,)))
+    verdict = filters.judge()
+    rows = candidates(profile, pod, cluster, verdict, within)
+    if rows is not None:
+        return nodes[any_of(rows, rng)]
+
+    reasons, plugins, evictable = verdict.report(nodes.row_of(pod.nominated))
+    message = unavailable(len(nodes), reasons)
+    if not (may_preempt and profile.preempts):
+        return Failure(message, frozenset(plugins))
+    outcome = preempt(filters, evictable if within is None else evictable & within, cluster, rng)
+    if isinstance(outcome, Candidate):
+        return Failure(message, frozenset(plugins), outcome, tried_preemption=True)
+    return Failure(
+        f"{message} preemption: {outcome.message}",
+        outcome.plugins.union(plugins),
+        keeps_nomination=outcome.keeps_nomination,
+        tried_preemption=True,
+    )
+
+
+def candidates(
+    profile: Profile, pod: Pod, cluster: Cluster, verdict: Verdict, within: Mask | None = None
+) -> Rows | None:
+    """The rows that the pod may end up on, whichever way a tie falls. None if it fits nowhere."""
+    feasible = None if verdict.rejected is None else verdict.feasible
+    if within is not None:
+        feasible = verdict.feasible & within
+    if feasible is not None and not np.count_nonzero(feasible):
+        return None
+    row = cluster.nodes.row_of(pod.nominated) if pod.nominated else None
+    if row is not None and (feasible is None or feasible[row]):
+        return np.array([row])
+    return best_rows(profile, pod, cluster.nodes, feasible)

@@ -1,0 +1,1 @@
+"""PodGroups, whose pods are bound together or not at all."""

@@ -1,0 +1,1 @@
+"""The choice of lower-priority pods to evict."""

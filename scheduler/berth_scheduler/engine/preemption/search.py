@@ -1,0 +1,201 @@
+"""Finds the node where evicting lower-priority pods hurts least, trying all nodes at once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from berth_scheduler.engine.filtering import Filters, unavailable
+from berth_scheduler.engine.preemption.allowances import (
+    disruption_allowances,
+    gang_allowances,
+    ranks,
+)
+from berth_scheduler.engine.scoring import any_of
+from berth_scheduler.framework.contract import Plugin
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.state.arrays import Mask, Numbers, Rows
+from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.state.nodes import Nodes, PodDelta
+
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+class Candidate(NamedTuple):
+    node_name: str
+    victims: list[Pod]
+    """Most important first."""
+    tied: Rows
+    """The rows of every node that was as good, this one included."""
+    equals: Iterator[tuple[str, list[Pod]]]
+    """The other nodes, with their victims, that only lost on start time or by chance."""
+
+
+class NoCandidate(NamedTuple):
+    message: str
+    plugins: frozenset[Plugin] = frozenset()
+    """Those that objected even with all lower-priority pods gone."""
+    keeps_nomination: bool = False
+
+
+class _Pool:
+    """The pods below a priority on some nodes, as flat arrays: by node, most important first."""
+
+    def __init__(self, cluster: Cluster, rows: Rows, lower: Mask) -> None:
+        self._ranking = ranking = cluster.tables.ranking
+        self.rows = rows
+        self.positions, self._columns = np.nonzero(lower)
+        self._cells = rows[self.positions] * lower.shape[1] + self._columns
+        self.ids = ranking.template_ids.take(self._cells)
+
+    def pod(self, place: int) -> Pod:
+        return self._ranking.pods[int(self.rows[self.positions[place]])][int(self._columns[place])]
+
+    def place_of(self, pod: Pod, row: int | None) -> int | None:
+        position = np.flatnonzero(self.rows == row)
+        places = range(*np.searchsorted(self.positions, [*position, *position + 1] or [0, 0]))
+        return next((place for place in places if self.pod(place).key == pod.key), None)
+
+    def moves(self, step: int, places: Rows) -> PodDelta:
+        return PodDelta(
+            step, self.positions[places], self.ids[places], lambda i: self.pod(places[i])
+        )
+
+    def priorities(self, places: Rows) -> Numbers:
+        priorities: Numbers = self._ranking.priorities.take(self._cells[places])
+        return priorities
+
+    def start_times(self, places: Rows) -> Numbers:
+        times: Numbers = self._ranking.start_times.take(self._cells[places])
+        return times
+
+
+def awaits_victims(pod: Pod, cluster: Cluster) -> bool:
+    """Whether room is already being made for the pod on its nominated node."""
+    return cluster.node(pod.nominated) is not None and any(
+        other.preempted and other.priority < pod.priority
+        for other in cluster.pods_on(pod.nominated)
+    )
+
+
+def preempt(
+    filters: Filters, evictable: Mask, cluster: Cluster, rng: Random
+) -> Candidate | NoCandidate:
+    """`evictable` has the nodes that were rejected for a reason that evictions could cure."""
+    pod, tables = filters.pod, cluster.tables
+    if not pod.spec.may_preempt:
+        return NoCandidate("not eligible due to preemptionPolicy=Never.", keeps_nomination=True)
+    nominated_row = cluster.nodes.row_of(pod.nominated)
+    if nominated_row is not None and evictable[nominated_row] and awaits_victims(pod, cluster):
+        message = "not eligible due to a terminating pod on the nominated node."
+        return NoCandidate(message, keeps_nomination=True)
+
+    rows = np.flatnonzero(evictable)
+    reasons = Counter({_NOT_HELPFUL: len(evictable) - len(rows), _NO_VICTIMS: len(rows)})
+    if not len(rows) or min(tables.pod_index.priorities, default=pod.priority) >= pod.priority:
+        return NoCandidate(unavailable(len(evictable), reasons))
+    tables.ranking.refresh(tables.nodes.nodes, tables.pod_index)
+    lower = tables.ranking.priorities[rows] < pod.priority
+    if pod.gang:
+        _spare_own_gang(pod, rows, lower, cluster)
+    some = lower.any(axis=1)
+    reasons[_NO_VICTIMS] -= int(np.count_nonzero(some))
+    if not some.any():
+        return NoCandidate(unavailable(len(evictable), reasons))
+
+    pool = _Pool(cluster, rows[some], lower[some])
+    emptied = Nodes(tables, pool.rows).moved(pool.moves(-1, np.arange(len(pool.ids))))
+    nominated = filters.nominated(pool.rows)
+    verdict = filters.judge_view(emptied, nominated)
+    if verdict.feasible_count:
+        places = np.flatnonzero(verdict.feasible[pool.positions])
+        breaches = _breaches(pool, cluster)
+        victims = _victims(pool, places, breaches, filters, emptied, nominated)
+        if len(victims):
+            return _choose(pool, victims, breaches, cluster, rng)
+    report = verdict.report()
+    message = unavailable(len(evictable), reasons + report.reasons)
+    return NoCandidate(message, frozenset(report.plugins))
+
+
+def _spare_own_gang(pod: Pod, rows: Rows, lower: Mask, cluster: Cluster) -> None:
+    members = cluster.tables.gangs.get(pod.gang)
+    for member in members.bound.values() if members else ():
+        if member.priority < pod.priority and not member.template.mirror:
+            row = cluster.nodes.row_of(member.node_name)
+            if row is not None:
+                lower[rows == row, cluster.tables.ranking.pods[row].index(member)] = False
+
+
+def _breaches(pool: _Pool, cluster: Cluster) -> tuple[Mask, Mask]:
+    """Which pods' loss would exceed a disruption budget, and which would break a gang."""
+    budgets, counted = disruption_allowances(cluster)
+    exempt = [
+        (place, number)
+        for pod, number in counted
+        if (place := pool.place_of(pod, cluster.nodes.row_of(pod.node_name))) is not None
+    ]
+    return (
+        budgets.exceeded(pool.positions, pool.ids, exempt),
+        gang_allowances(cluster).exceeded(pool.positions, pool.ids),
+    )
+
+
+def _victims(
+    pool: _Pool,
+    places: Rows,
+    breaches: tuple[Mask, Mask],
+    filters: Filters,
+    view: Nodes,
+    nominated: PodDelta | None,
+) -> Rows:
+    """Put pods back, the k-th of every node at once. Those that leave no room are the victims."""
+    over_budget, breaks_gang = breaches
+    if over_budget.any() or breaks_gang.any():
+        places = places[
+            np.lexsort((~breaks_gang[places], ~over_budget[places], pool.positions[places]))
+        ]
+    turns = ranks(pool.positions[places]).astype(np.uint16)  # Small integers sort in linear time.
+    rounds = np.split(places[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1])
+    victim = np.zeros(len(pool.ids), np.bool_)
+    for returning in rounds:
+        trial = view.moved(pool.moves(1, returning))
+        rejected = filters.judge_view(trial, nominated).rejected
+        lost = None if rejected is None else rejected[pool.positions[returning]]
+        if lost is None or not lost.any():
+            view = trial
+        else:
+            victim[returning[lost]] = True
+            view = view.moved(pool.moves(1, returning[~lost]))
+    return np.flatnonzero(victim)
+
+
+def _choose(
+    pool: _Pool, victims: Rows, breaches: tuple[Mask, Mask], cluster: Cluster, rng: Random
+) -> Candidate:
+    positions, priorities = pool.positions[victims], pool.priorities(victims)
+    firsts = np.flatnonzero(np.diff(positions, prepend=-1))  # Each node's most important victim.
+    best = np.arange(len(firsts))
+    for cost in (
+        *(np.add.reduceat(breach[victims].astype(np.intp), firsts) for breach in breaches),
+        priorities[firsts],
+        np.add.reduceat(priorities + 2**31, firsts),
+        np.diff(firsts, append=len(victims)),
+    ):
+        best = best[cost[best] == cost[best].min()]
+    started = pool.start_times(victims[firsts[best]])
+    latest = best[started == started.max()]
+    chosen = any_of(latest, rng)
+    ends = np.append(firsts[1:], len(victims))
+
+    def on(candidate: int) -> tuple[str, list[Pod]]:
+        name = cluster.nodes[pool.rows[positions[firsts[candidate]]]].name
+        return name, [pool.pod(place) for place in victims[firsts[candidate] : ends[candidate]]]
+
+    def equals() -> Iterator[tuple[str, list[Pod]]]:
+        yield from (on(i) for i in best[np.argsort(-started, kind="stable")] if i != chosen)
+
+    return Candidate(*on(chosen), pool.rows[positions[firsts[latest]]], equals())

@@ -1,0 +1,1 @@
+"""The pending pods, and when each is tried again."""

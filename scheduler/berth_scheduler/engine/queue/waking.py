@@ -1,0 +1,115 @@
+"""Turns changes to the cluster into retries of the pods that they could help."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from berth_scheduler.engine.queue.scheduling_queue import Queue
+from berth_scheduler.engine.queue.unschedulable import ANY_CHANGE
+from berth_scheduler.framework.contract import Plugin
+from berth_scheduler.framework.retries import Change, PodEvent, Retry
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.node import Node
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.records import Record
+from berth_scheduler.state.cluster import Cluster
+
+_UNPLANNED_REMOVAL = "UnplannedPodDelete"
+
+
+def _node_key(name: str) -> Hashable:
+    return "node", name, ""
+
+
+def retries_for(
+    pod: Pod,
+    plugins: Iterable[Plugin],
+    cluster: Cluster,
+    awaited_nodes: Sequence[str] = (),
+    victims: Sequence[Pod] = (),
+) -> list[tuple[str, Retry]]:
+    """What to wake a pod for. `awaited_nodes` are where its victims are on their way out."""
+
+    def not_just_one_victim(change: Change) -> bool:
+        """Each victim is needed, so an attempt before the last has gone only costs writes."""
+        ours = any(victim.uid == change.old.uid for victim in victims)
+        return not (ours and any(map(cluster.current, victims)))
+
+    filed: list[tuple[str, Retry]] = []
+    for plugin in plugins:
+        try:
+            retries = plugin.retry_on(pod, cluster.nodes)
+            named = None if retries is None else [(str(retry.on), retry) for retry in retries]
+        except Exception:  # A faulty hint costs attempts, and never strands a pod.
+            named = None
+        filed += [(ANY_CHANGE, Retry(Kind.NODE))] if named is None else named
+    if awaited_nodes:
+        # Other pods' victims make room for those pods. Waking for each would be quadratic.
+        filed = [(_UNPLANNED_REMOVAL if e == PodEvent.REMOVED else e, r) for e, r in filed]
+        clue = tuple(map(_node_key, awaited_nodes))
+        filed.append((PodEvent.REMOVED, Retry(PodEvent.REMOVED, not_just_one_victim, [clue])))
+        filed.append((Kind.NODE, Retry(Kind.NODE, index_keys=[tuple(awaited_nodes)])))
+    return filed
+
+
+def _cause(kind: Kind, old: object, new: object) -> str:
+    return kind + ("Add" if old is None else "Delete" if new is None else "Update")
+
+
+class Waker:
+    def __init__(self, queue: Queue, cluster: Cluster, clock: Callable[[], float]) -> None:
+        self._queue = queue
+        self._parking = queue.parking
+        self._cluster = cluster
+        self._clock = clock
+
+    def wake(self, keys: Iterable[str], cause: str) -> None:
+        for key in keys:
+            entry = self._queue.entries.get(key)
+            if entry and entry.place == "unschedulable":
+                self._queue.wake(entry, cause, self._clock())
+
+    def anything_changed(self, cause: str) -> None:
+        if self._parking.awaits(ANY_CHANGE):
+            self._notify(ANY_CHANGE, Change(None, None), (), cause)
+
+    def _notify(self, event: str, change: Change, traits: Iterable[Hashable], cause: str) -> None:
+        self.wake(self._parking.helped_by(event, change, traits), cause)
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not self._parking:
+            return
+        was_on = old and (old.node_name or old.nominated)
+        is_on = new and (new.node_name or new.nominated)
+        stays = bool(old and new and was_on == is_on and old.template is new.template)
+        if old and was_on and not (stays and new and (new.node_name or not old.node_name)):
+            self._pod_event(PodEvent.REMOVED, old, Change(old, None, self._cluster.node(was_on)))
+        if new and new.node_name and not (stays and old and old.node_name):
+            node = self._cluster.node(new.node_name)
+            self._pod_event(PodEvent.ADDED, new, Change(None, new, node))
+
+    def _pod_event(self, event: PodEvent, pod: Pod, change: Change) -> None:
+        if change.node is None:
+            return
+        events = [event, _UNPLANNED_REMOVAL] if change.old and not pod.preempted else [event]
+        for name in events:
+            if self._parking.awaits(name):
+                self._notify(
+                    name, change, [*pod.template.traits(), _node_key(change.node.name)], event
+                )
+        self.anything_changed(event)
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        cause = _cause(Kind.NODE, old, new)
+        if (node := new or old) and not (old and new and old.places_like(new)):
+            self._notify(Kind.NODE, Change(old, new, new), [node.name], cause)
+            if old is None:  # Pods that were bound to it before it was seen start to count.
+                for pod in node.pods:
+                    self._pod_event(PodEvent.ADDED, pod, Change(None, pod, new))
+            elif new is None:  # Claims and domains that its pods held are free.
+                for pod in self._cluster.pods_on(node.name):
+                    self._pod_event(PodEvent.REMOVED, pod, Change(pod, None, old))
+        self.anything_changed(cause)
+
+    def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
+        if self._parking and (record := new or old):
+            self._notify(kind, Change(old, new), [record.key], _cause(kind, old, new))
+            self.anything_changed(_cause(kind, old, new))

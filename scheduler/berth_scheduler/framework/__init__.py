@@ -1,0 +1,1 @@
+"""The plugin contract, and what turns plugins into a profile."""

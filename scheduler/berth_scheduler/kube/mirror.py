@@ -1,0 +1,112 @@
+"""Keeps a `Cluster` equal to what the API server holds."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Raw
+
+from berth_scheduler.kube.client import Client
+from berth_scheduler.kube.tasks import together
+from berth_scheduler.kube.watch import WATCH_SECONDS, Watch, WatchEvent
+from berth_scheduler.model.kinds import Kind, key_of
+from berth_scheduler.model.wire import Unreadable
+from berth_scheduler.runtime.collector import no_collections
+from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class Mirror:
+    def __init__(
+        self,
+        client: Client,
+        cluster: Cluster,
+        *,
+        kinds: Iterable[Kind] = Kind,
+        watch_seconds: int = WATCH_SECONDS,
+        on_change: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.cluster = cluster
+        self.on_change = on_change
+        self.synced = asyncio.Event()
+        self.unreadable: Counter[Kind] = Counter()
+        self.watches = {
+            kind: Watch(
+                client,
+                kind.resource,
+                _Feed(self, kind),
+                seconds=watch_seconds,
+                **kind.resource.selectors,
+            )
+            for kind in kinds
+        }
+        self._vital = [self.watches[kind] for kind in (Kind.POD, Kind.NODE) if kind in self.watches]
+
+    @property
+    def current(self) -> bool:
+        """Everything has been listed, and pods and nodes are being watched right now."""
+        return self.synced.is_set() and all(watch.connected for watch in self._vital)
+
+    def unsynced(self) -> list[str]:
+        return [str(w.resource) for w in self.watches.values() if not w.synced.is_set()]
+
+    async def run(self) -> None:
+        """Runs until cancelled. Raises `BerthError` only for a failure before the first sync."""
+        await together(self._await_sync(), *(watch.run() for watch in self.watches.values()))
+
+    async def catch_up(self) -> None:
+        """Return once every change stored before this call is in the cluster's state."""
+        await together(*(watch.catch_up() for watch in self.watches.values()))
+
+    async def _await_sync(self) -> None:
+        with no_collections():
+            for watch in self.watches.values():
+                await watch.synced.wait()
+        self.synced.set()
+
+
+async def load(client: Client, cluster: Cluster, kinds: Iterable[Kind] = Kind) -> None:
+    """Read the cluster once. It needs only the `list` verb."""
+    mirror = Mirror(client, cluster, kinds=kinds)
+    with no_collections():
+        await together(*(watch.list() for watch in mirror.watches.values()))
+
+
+class _Feed:
+    def __init__(self, mirror: Mirror, kind: Kind) -> None:
+        self._mirror = mirror
+        self._cluster = mirror.cluster
+        self._kind = kind
+        self._unlisted: set[str] = set()
+
+    def list_started(self) -> None:
+        self._unlisted = self._cluster.keys(self._kind)
+
+    def listed(self, items: Sequence[Raw]) -> None:
+        for item in items:
+            self._unlisted.discard(self._apply(item))
+
+    def list_finished(self) -> None:
+        for key in self._unlisted:
+            self._cluster.delete(self._kind, key)
+        self._unlisted = set()
+        self._mirror.on_change()
+
+    def changed(self, changes: Sequence[WatchEvent]) -> None:
+        for change in changes:
+            if change.type == "DELETED":
+                self._cluster.delete(self._kind, key_of(self._kind, change.object))
+            else:
+                self._apply(change.object)
+        self._mirror.on_change()
+
+    def _apply(self, item: Raw) -> str:
+        try:
+            return self._cluster.apply(self._kind, item)
+        except Unreadable as error:
+            self._mirror.unreadable[self._kind] += 1
+            log.warning("ignoring %s", printable(str(error)))
+            return ""

@@ -1,0 +1,271 @@
+"""Paged lists, and watches that resume.
+
+Objects arrive as `msgspec.Raw` slices of a larger buffer. Decode them at once, or copy them with
+`bytes()`: a slice that is kept keeps its whole page alive.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Protocol
+
+import msgspec
+
+from berth_scheduler.errors import BerthError
+from berth_scheduler.kube.client import ApiError, Client, backoff, read
+from berth_scheduler.kube.resources import PODS
+from berth_scheduler.model.resources import Resource
+
+log = logging.getLogger(__name__)
+
+# For each page etcd counts all the keys that remain, so small pages make a long list quadratic.
+PAGE_SIZE = 2500
+# Short, because only its expiry reveals a connection that has gone silent.
+WATCH_SECONDS = 30
+_SILENCE_MARGIN = 3
+_ABSENT_POLL_SECONDS = 3.0
+# A server that has just started refuses authorised requests for about a second.
+_START_PATIENCE_SECONDS = 2.0
+
+
+class WatchEvent(msgspec.Struct, gc=False):
+    type: str  # ADDED, MODIFIED or DELETED
+    object: msgspec.Raw
+
+
+class Receiver(Protocol):
+    def list_started(self) -> None:
+        """A list begins. One that fails begins again, with no `list_finished` in between."""
+
+    def listed(self, items: Sequence[msgspec.Raw]) -> None:
+        """One page."""
+
+    def list_finished(self) -> None:
+        """Whatever was not listed since `list_started` is gone."""
+
+    def changed(self, changes: Sequence[WatchEvent]) -> None:
+        """Changes since the list, in order."""
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: _Meta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Versioned(msgspec.Struct):
+    metadata: _Meta
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+_decode_changes = msgspec.json.Decoder(WatchEvent).decode_lines
+
+
+async def _page(client: Client, path: str, params: Mapping[str, str]) -> Page:
+    try:
+        return msgspec.json.decode(await client.call("GET", path, params=params), type=Page)
+    except msgspec.DecodeError as error:
+        server = client.credentials.server
+        raise BerthError(f"{server} does not answer as a Kubernetes API server") from error
+
+
+async def pages(
+    client: Client, resource: Resource, namespace: str = "", **selectors: str
+) -> AsyncIterator[Page]:
+    """One consistent list. `selectors` are `fieldSelector` and `labelSelector`."""
+    path, params = resource.path(namespace), {**selectors, "limit": str(PAGE_SIZE)}
+    page = await _page(client, path, params)
+    while token := page.metadata.next_page:
+        # The server prepares the next page while the caller works on this one.
+        ahead = asyncio.create_task(_page(client, path, {**params, "continue": token}))
+        try:
+            await asyncio.sleep(0.001)
+            yield page
+            page = await ahead
+        finally:
+            ahead.cancel()
+    yield page
+
+
+async def list_all(
+    client: Client, resource: Resource, namespace: str = "", **selectors: str
+) -> list[bytes]:
+    """Every object of a small list. Items of built-in kinds carry no `kind` or `apiVersion`."""
+    found = pages(client, resource, namespace, **selectors)
+    return [bytes(item) async for page in found for item in page.items or ()]
+
+
+class Watch:
+    """Keeps a receiver up to date with one resource."""
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        receiver: Receiver,
+        *,
+        seconds: int = WATCH_SECONDS,
+        **selectors: str,
+    ) -> None:
+        self.resource = resource
+        self.synced = asyncio.Event()
+        self.lists = 0
+        self.failures = 0
+        # False from a failure until the stream is open again: the receiver may be behind.
+        self.connected = False
+        self._client = client
+        self._receiver = receiver
+        self._seconds = seconds
+        self._selectors = selectors
+        self._version = ""
+        self._absent = False
+        self._silence: asyncio.Timeout | None = None
+        self._goal = 0
+        self._caught_up = asyncio.Event()
+        self._caught_up.set()
+
+    async def run(self) -> None:
+        """List, then watch for ever. Raises only for a failure before the first sync."""
+        in_a_row, started = 0, time.monotonic()
+        while True:
+            try:
+                if not self._version:
+                    await self.list()
+                if self._absent:
+                    self._opened()
+                    self._caught_up.set()
+                    await asyncio.sleep(_ABSENT_POLL_SECONDS)
+                else:
+                    await self._stream()
+                in_a_row = 0
+            except BerthError as error:
+                in_a_row = 1 if self.connected else in_a_row + 1
+                self.connected = False
+                self.failures += 1
+                status = error.status if isinstance(error, ApiError) else 0
+                if status in (404, 410):
+                    self._version = ""
+                passing = status in (410, 429) or status >= 500
+                patient = time.monotonic() - started < _START_PATIENCE_SECONDS
+                if not (self.synced.is_set() or passing or (status == 403 and patient)):
+                    raise
+                # One failure is routine, and one watch can speak for all when the server is away.
+                news = in_a_row % 20 == 2 and (status or self.resource is PODS)
+                if news and (passing or self.synced.is_set()):
+                    log.warning("watch of %s interrupted: %s", self.resource, error)
+                await asyncio.sleep(backoff(in_a_row - 1, getattr(error, "retry_after", None)))
+
+    async def list(self) -> None:
+        """Give the receiver one whole list."""
+        goal = self._goal
+        self._receiver.list_started()
+        try:
+            async for page in pages(self._client, self.resource, **self._selectors):
+                self._receiver.listed(page.items or ())
+            self._version, self._absent = page.metadata.resource_version, False
+            self.lists += 1
+        except ApiError as error:
+            # Authorisation comes first, so 403 is also what a kind that nobody installed gives.
+            unseen = error.status == 403 and not self.lists
+            if not (self.resource.optional and (error.status == 404 or unseen)):
+                raise
+            if unseen and not self._absent:
+                log.info("going on without %s: %s", self.resource, error)
+            self._absent = True
+        self._receiver.list_finished()
+        if goal == self._goal:
+            self._caught_up.set()
+
+    async def catch_up(self) -> None:
+        """Return once the receiver has every change that was stored before this call.
+
+        A consistent read gives the store's version. The watch reaches it only if this resource
+        changes again, so a fresh watch that the server ends with nothing to say counts too.
+        """
+        if self._absent:
+            return
+        try:
+            page = await _page(self._client, self.resource.path(), {"limit": "1"})
+        except ApiError as error:
+            if self.resource.optional and error.status == 404:
+                return
+            raise
+        self._goal = int(page.metadata.resource_version)
+        if int(self._version or 0) < self._goal:
+            self._caught_up.clear()
+            if self._silence is not None and not self._silence.expired():
+                self._silence.reschedule(0)
+            await self._caught_up.wait()
+
+    def _opened(self) -> None:
+        self.connected = True
+        self.synced.set()
+
+    async def _stream(self) -> None:
+        probing, version = not self._caught_up.is_set(), self._version
+        seconds = 1 if probing else self._seconds
+        params = {
+            **self._selectors,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+        }
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        try:
+            async with (
+                asyncio.timeout(seconds + _SILENCE_MARGIN) as silence,
+                self._client.open(
+                    "GET", self.resource.path(), params=params, timeout=None
+                ) as answer,
+            ):
+                self._silence = silence
+                if answer.status != 200:
+                    raise (await read(answer)).error()
+                self._opened()
+                if not probing and not self._caught_up.is_set():
+                    return
+                rest = b""
+                while chunk := await answer.content.readany():
+                    if not silence.expired():
+                        silence.reschedule(clock() + seconds + _SILENCE_MARGIN)
+                    lines, _, rest = (rest + chunk).rpartition(b"\n")
+                    if lines:
+                        self._deliver(lines)
+        except TimeoutError:
+            if probing or self._caught_up.is_set():
+                raise self._client.unreachable(TimeoutError()) from None
+            return  # catch_up() ended this stream, to start a probe.
+        finally:
+            self._silence = None
+        if self._version == version:
+            if clock() - began < 0.9:
+                await asyncio.sleep(0.1)  # Do not spin on a server that ends watches at once.
+            elif probing:
+                self._caught_up.set()
+
+    def _deliver(self, lines: bytes) -> None:
+        try:
+            events = _decode_changes(lines)
+        except msgspec.DecodeError as error:
+            raise ApiError(500, f"the stream is garbled: {error}") from error
+        failure = events.pop() if events and events[-1].type == "ERROR" else None
+        if events:
+            self._receiver.changed([event for event in events if event.type != "BOOKMARK"])
+            last = msgspec.json.decode(events[-1].object, type=_Versioned)
+            self._version = last.metadata.resource_version
+            if int(self._version) >= self._goal:
+                self._caught_up.set()
+        if failure is not None:
+            status = msgspec.json.decode(failure.object, type=_Failure)
+            raise ApiError(status.code, status.message)

@@ -1,0 +1,125 @@
+"""PodScheduled=False and nominations: only the newest is sent, and only if it is news."""
+
+import logging
+from collections import OrderedDict
+from typing import Any
+
+import msgspec
+
+from berth_scheduler.kube.client import STRATEGIC_PATCH
+from berth_scheduler.kube.resources import PODS
+from berth_scheduler.kube.writes.pods import Condition, StoredPod, decode_pod, timestamp
+from berth_scheduler.kube.writes.writer import (
+    LENIENT,
+    ApiWrite,
+    Channel,
+    PodName,
+    Writer,
+    transient,
+)
+
+log = logging.getLogger(__name__)
+
+# Enough to cover the time that our own patches take to come back through the watch.
+_REMEMBERED = 2048
+
+
+class _Report(ApiWrite):
+    __slots__ = ("failure", "nominated", "owner", "pod", "stored")
+
+    def __init__(self, owner: "Conditions", pod: PodName, stored: StoredPod) -> None:
+        super().__init__()
+        self.owner = owner
+        self.pod = pod
+        self.stored = stored
+        self.failure: tuple[str, str] | None = None
+        self.nominated: str | None = None
+
+    def patch(self) -> dict[str, Any]:
+        """What the stored status lacks."""
+        status: dict[str, Any] = {}
+        if self.stored.spec.node_name or self.stored.metadata.uid != self.pod.uid:
+            return status
+        if self.nominated not in (None, self.stored.status.nominated_node_name):
+            status["nominatedNodeName"] = self.nominated or None
+        if self.failure is not None:
+            old = self.stored.condition("PodScheduled")
+            generation = self.stored.metadata.generation
+            # Some servers drop observedGeneration; that must not look like a change for ever.
+            current = old.observed_generation in (0, generation)
+            if (old.status, old.reason, old.message) != ("False", *self.failure) or not current:
+                flipped = None if old.status == "False" else timestamp()
+                new = Condition("PodScheduled", "False", *self.failure, generation, flipped)
+                status["conditions"] = [new]
+        return status
+
+    async def attempt(self, channel: Channel) -> bool:
+        pod = self.pod
+        while self.owner.unsent.get(pod.uid) is self and (status := self.patch()):
+            wanted = self.failure, self.nominated
+            # Without the version, a patch that is overtaken by a bind overwrites PodScheduled=True.
+            metadata = {"resourceVersion": self.stored.metadata.resource_version}
+            body = msgspec.json.encode({"metadata": metadata, "status": status})
+            path = PODS.path(pod.namespace, pod.name, "status") + LENIENT
+            response = await channel.send("PATCH", path, body, STRATEGIC_PATCH)
+            conflict = response.status == 409
+            if conflict:
+                response = await channel.send("GET", PODS.path(pod.namespace, pod.name))
+            if transient(response) or response.status == 403:
+                return False
+            if not response.ok:
+                if response.status != 404:
+                    name = f"{pod.namespace}/{pod.name}"
+                    log.warning("cannot update the status of %s: %s", name, response.message)
+                break
+            self.stored = decode_pod(response.body)
+            self.owner.remember(self.stored)
+            if not conflict and wanted == (self.failure, self.nominated):
+                break
+        if self.owner.unsent.get(pod.uid) is self:
+            del self.owner.unsent[pod.uid]
+        return True
+
+
+class Conditions:
+    def __init__(self, writer: Writer) -> None:
+        self.unsent: dict[str, _Report] = {}
+        self._writer = writer
+        self._written: OrderedDict[str, StoredPod] = OrderedDict()
+
+    def report(
+        self,
+        pod: PodName,
+        raw: bytes,
+        *,
+        failure: tuple[str, str] | None = None,
+        nominated: str | None = None,
+    ) -> None:
+        """Set the reason and message, the nomination ("" clears it), or both.
+
+        `raw` is the pod as last watched.
+        """
+        stored = decode_pod(raw)
+        known = self.unsent.get(pod.uid)
+        report = known or _Report(self, pod, self._written.get(pod.uid, stored))
+        if int(stored.metadata.resource_version) >= int(report.stored.metadata.resource_version):
+            report.stored = stored
+            self._written.pop(pod.uid, None)
+        report.failure = failure or report.failure
+        report.nominated = report.nominated if nominated is None else nominated
+        if known is None and report.patch():
+            self.unsent[pod.uid] = report
+            self._writer.submit(self._writer.conditions, report)
+
+    def withdraw(self, pod: PodName) -> None:
+        """The pod has found a node, so what is unsent is no longer true."""
+        self.unsent.pop(pod.uid, None)
+
+    def forget(self, pod: PodName) -> None:
+        self.withdraw(pod)
+        self._written.pop(pod.uid, None)
+
+    def remember(self, stored: StoredPod) -> None:
+        self._written[stored.metadata.uid] = stored
+        if len(self._written) > _REMEMBERED:
+            self._written.popitem(last=False)

@@ -1,0 +1,60 @@
+"""Removing a preemption's victim."""
+
+import msgspec
+
+from berth_scheduler.kube.client import STRATEGIC_PATCH, Response
+from berth_scheduler.kube.resources import PODS
+from berth_scheduler.kube.writes.pods import Condition, timestamp
+from berth_scheduler.kube.writes.writer import LENIENT, ApiWrite, Channel, PodName, transient
+
+
+class EvictionWrite(ApiWrite):
+    """Marks the victim, then deletes it. The uid spares a new pod of the same name."""
+
+    __slots__ = ("_marked", "_message", "victim")
+
+    def __init__(self, victim: PodName, scheduler_name: str) -> None:
+        super().__init__()
+        self.victim = victim
+        self._message = f"{scheduler_name}: preempting to accommodate a higher priority pod"
+        self._marked = False
+
+    def wanted(self) -> bool:
+        """Asked before each try: the need may have passed while the write waited."""
+        return True
+
+    def evicted(self) -> None:
+        """Our request deleted it, or began its grace period."""
+
+    def failed(self, message: str) -> None:
+        """The server refused."""
+
+    async def attempt(self, channel: Channel) -> bool:
+        victim = self.victim
+        if not self._marked:
+            if not self.wanted():
+                return True
+            mark = Condition("DisruptionTarget", "True", "PreemptionByScheduler", self._message)
+            mark.last_transition_time = timestamp()
+            patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [mark]}}
+            path = PODS.path(victim.namespace, victim.name, "status") + LENIENT
+            response = await channel.send(
+                "PATCH", path, msgspec.json.encode(patch), STRATEGIC_PATCH
+            )
+            if not response.ok:
+                return self._settle(response, replaced="metadata.uid" in response.message)
+            self._marked = True
+        options = msgspec.json.encode({"preconditions": {"uid": victim.uid}})
+        response = await channel.send("DELETE", PODS.path(victim.namespace, victim.name), options)
+        if not response.ok:
+            return self._settle(response, replaced=response.status == 409)
+        self.evicted()
+        return True
+
+    def _settle(self, response: Response, *, replaced: bool) -> bool:
+        if replaced or response.status == 404:
+            return True
+        if transient(response) or response.status == 409:
+            return False
+        self.failed(response.message)
+        return True

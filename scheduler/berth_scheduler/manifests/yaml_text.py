@@ -1,0 +1,240 @@
+"""YAML as kubectl reads it.
+
+Values are built straight from libyaml's events. PyYAML's own loader is ten times slower, keeps no
+lines, has no limits, and reads dates, `1:30`, `1e3` and `y` differently from kubectl.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+import yaml
+from yaml import (
+    AliasEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+
+from berth_scheduler.manifests.manifest import (
+    MAX_DEPTH,
+    Document,
+    FieldPath,
+    Object,
+    ParseError,
+    number,
+)
+
+# Aliases may repeat this many characters, and this many more for each character read so far.
+ALIAS_ALLOWANCE = 500_000
+ALIAS_RATIO = 10
+
+NO_BREAK_SPACE = "a no-break space stands where YAML needs a plain one"
+
+_WORDS: dict[str, bool | None] = {
+    spelling: meaning
+    for meaning, words in ((True, "y yes on true"), (False, "n no off false"), (None, "null ~ "))
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_MAY_BE_TYPED = frozenset("0123456789+-.") | {word[:1] for word in _WORDS}
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64})")
+_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
+
+# For each list or mapping, by its id: the line of each index or key.
+_Lines = dict[int, dict[Any, int]]
+
+
+def documents(text: str) -> Iterator[Document]:
+    """Each document of `text`. A list's `items` come one by one, and then the emptied list."""
+    try:
+        yield from _Builder(text).documents()
+    except yaml.MarkedYAMLError as error:
+        raise _diagnose(error, text) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise ParseError(line, "not text: it holds a control character") from None
+
+
+@lru_cache(maxsize=4096)
+def _plain(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text.replace("_", "")
+    if _DECIMAL.fullmatch(digits):
+        return int(digits)
+    if _INTEGER.fullmatch(digits):
+        return int(digits, 8 if digits.lstrip("+-").isdigit() else 0)
+    if len(digits) < 100 and _FLOAT.fullmatch(digits):
+        return number(digits)
+    return text
+
+
+def _scalar(event: Any) -> Any:
+    if event.tag in ("tag:yaml.org,2002:str", "!") or (event.style and event.tag is None):
+        return event.value
+    return _plain(event.value) if event.value[:1] in _MAY_BE_TYPED else event.value
+
+
+def _locate(value: Any, line: int, lines: _Lines, path: FieldPath) -> int:
+    for step in path:
+        known = lines.get(id(value), {})
+        if step not in known:
+            break
+        line, value = known[step], value[step]
+    return line
+
+
+class _Builder:
+    def __init__(self, text: str) -> None:
+        self._next: Any = yaml.CBaseLoader(text).get_event
+        self._anchors: dict[str, Any] = {}
+        self._lines: _Lines = {}
+        self._dropped: list[Any] = []  # Kept alive, since `_lines` holds their ids.
+        self._repeated = 0
+
+    def documents(self) -> Iterator[Document]:
+        while (event := self._next()) is not None:
+            if type(event) is yaml.DocumentStartEvent:
+                self._anchors, self._lines, self._dropped = {}, {}, []
+                yield from self._document(self._next())
+
+    def _document(self, start: Any) -> Iterator[Document]:
+        if type(start) is not MappingStartEvent:
+            yield self._located(self._value(start, 0), start)
+            return
+        top: Object = {}
+        lines = self._lines[id(top)] = {}
+        while type(event := self._next()) is not MappingEndEvent:
+            key, first = self._key(event), self._next()
+            if key in ("apiVersion", "kind") and key in lines and "metadata" in lines:
+                # kubectl would silently keep only the last of the two objects.
+                cause = f"a second `{key}`: put a line with --- between two objects"
+                raise ParseError(event.start_mark.line + 1, cause)
+            lines[key] = event.start_mark.line + 1
+            if key == "items" and type(first) is SequenceStartEvent:
+                top[key] = []
+                yield from self._items(top)
+            elif key == "<<":
+                self._merge(top, first, 1)
+            else:
+                self._dropped.append(top.get(key))
+                top[key] = self._value(first, 1)
+        lines.pop("<<", None)
+        yield self._located(top, start)
+
+    def _items(self, parent: Object) -> Iterator[Document]:
+        """One at a time, so that the dump of a large cluster is never in memory as a whole."""
+        outer = self._lines
+        while type(event := self._next()) is not SequenceEndEvent:
+            self._lines = {}
+            yield self._located(self._value(event, 2), event, parent)
+        self._lines = outer
+
+    def _located(self, value: Any, start: Any, parent: Object | None = None) -> Document:
+        line = start.start_mark.line + 1
+        return Document(value, line, partial(_locate, value, line, self._lines), parent)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is AliasEvent:
+            if event.anchor not in self._anchors:
+                cause = f"the alias *{event.anchor} has no anchor above it"
+                raise ParseError(event.start_mark.line + 1, cause)
+            return self._repeat(self._anchors[event.anchor], depth, event.start_mark)
+        if depth > MAX_DEPTH:
+            raise ParseError(event.start_mark.line + 1, f"nested deeper than {MAX_DEPTH} levels")
+        if kind is MappingStartEvent:
+            value: Any = self._mapping(depth + 1)
+        elif kind is SequenceStartEvent:
+            value = self._sequence(depth + 1)
+        else:
+            value = _scalar(event)
+        if event.anchor is not None:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, depth: int) -> Object:
+        mapping: Object = {}
+        lines = self._lines[id(mapping)] = {}
+        take = self._next
+        while (kind := type(event := take())) is not MappingEndEvent:
+            if kind is ScalarEvent and event.anchor is None:
+                key = event.value
+                if key[:1] in _MAY_BE_TYPED and type(_plain(key)) is not str:
+                    key = self._key(event)
+            else:
+                key = self._key(event)
+            if key == "<<" and not getattr(event, "style", None):
+                self._merge(mapping, take(), depth)
+                continue
+            if key in mapping:
+                self._dropped.append(mapping[key])
+            lines[key] = event.start_mark.line + 1
+            event = take()
+            if type(event) is ScalarEvent and event.anchor is None:
+                mapping[key] = _scalar(event)
+            else:
+                mapping[key] = self._value(event, depth)
+        return mapping
+
+    def _sequence(self, depth: int) -> list[Any]:
+        sequence: list[Any] = []
+        lines = self._lines[id(sequence)] = {}
+        while type(event := self._next()) is not SequenceEndEvent:
+            lines[len(sequence)] = event.start_mark.line + 1
+            sequence.append(self._value(event, depth))
+        return sequence
+
+    def _key(self, event: Any) -> str:
+        if type(event) not in (ScalarEvent, AliasEvent):
+            cause = "a key must be text; if this is a {{ template }}, render it first"
+            raise ParseError(event.start_mark.line + 1, cause)
+        key = self._value(event, 0)
+        return key if isinstance(key, str) else str(key).lower()
+
+    def _merge(self, mapping: Object, event: Any, depth: int) -> None:
+        """In kubectl, `<<` also overrides the keys that stand above it."""
+        value = self._value(event, depth)
+        self._dropped += value, mapping.copy()
+        for source in reversed(value) if isinstance(value, list) else [value]:
+            if not isinstance(source, dict):
+                raise ParseError(event.start_mark.line + 1, "`<<` can merge only mappings")
+            mapping.update(source)
+            self._lines[id(mapping)].update(dict.fromkeys(source, event.start_mark.line + 1))
+
+    def _repeat(self, value: Any, depth: int, at: Any) -> Any:
+        self._repeated += 1 + len(value) if isinstance(value, str) else 4
+        if self._repeated > ALIAS_ALLOWANCE + ALIAS_RATIO * at.index or depth > MAX_DEPTH:
+            raise ParseError(at.line + 1, "aliases expand far past the size of the file")
+        if isinstance(value, list):
+            return [self._repeat(item, depth + 1, at) for item in value]
+        if isinstance(value, dict):
+            return {
+                self._repeat(k, 0, at): self._repeat(v, depth + 1, at) for k, v in value.items()
+            }
+        return value
+
+
+def _diagnose(error: yaml.MarkedYAMLError, text: str) -> ParseError:
+    row = error.problem_mark.line if error.problem_mark else 0
+    began = error.context_mark.line if error.context_mark else row
+    lines = [*text.split("\n", row + 1)[: row + 1], ""]
+    line = lines[min(row, len(lines) - 1)]
+    indent = line[: len(line) - len(line.lstrip().lstrip("-").lstrip())]
+    if "nesting depth" in str(error.problem):
+        return ParseError(row + 1, f"nested deeper than {MAX_DEPTH} levels")
+    if "\t" in indent:
+        return ParseError(row + 1, "indented with a tab; YAML allows only spaces")
+    if line.startswith("```"):
+        return ParseError(row + 1, "a Markdown code fence; delete the lines with ```")
+    if "{{" in line:
+        return ParseError(row + 1, "this looks like a {{ template }}; render it first")
+    if "\xa0" in "".join(lines[max(began - 1, 0) :]):
+        return ParseError(row + 1, f"on this line or just above, {NO_BREAK_SPACE}")
+    context = f" ({error.context} from line {began + 1})" if began != row else ""
+    return ParseError(row + 1, f"not valid YAML: {error.problem}{context}")

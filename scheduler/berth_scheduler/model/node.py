@@ -1,0 +1,104 @@
+"""A node, as the scheduler sees it."""
+
+from collections.abc import Collection, Mapping
+from sys import intern
+from types import MappingProxyType
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from berth_scheduler.model.constraints import Taint
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.quantity import Amounts, Quantity, amounts
+from berth_scheduler.model.wire import Labels, Metadata, Source, Unreadable, Wire, as_json, decode
+
+_EMPTY: MappingProxyType[str, Any] = MappingProxyType({})
+
+
+class Node(Struct, frozen=True, eq=False):
+    name: str
+    labels: Labels
+    annotations: Labels
+    json: bytes
+    allocatable: Amounts = _EMPTY
+    """Millicores for `cpu`; bytes or a count for all else."""
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    images: Mapping[str, int] = _EMPTY
+    """Size in bytes, by image name."""
+    problem: str = ""
+    """Why Berth places nothing on it, if it could not be read."""
+    pods: Collection[Pod] = ()
+    """The pods that count on it, whoever placed them."""
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """A fresh copy of the whole API object."""
+        return msgspec.json.decode(self.json, type=dict[str, Any])
+
+    def places_like(self, other: "Node") -> bool:
+        """Whether every built-in filter treats the two alike."""
+        return (
+            self.labels == other.labels
+            and self.allocatable == other.allocatable
+            and self.taints == other.taints
+            and self.unschedulable == other.unschedulable
+            and self.problem == other.problem
+        )
+
+
+class _Spec(Wire):
+    taints: tuple[Taint, ...] | None = None
+    unschedulable: bool | None = None
+
+
+class _Image(Wire):
+    names: list[str] | None = None
+    size_bytes: int = 0
+
+
+class _Status(Wire):
+    allocatable: dict[str, Quantity] | None = None
+    images: list[_Image] | None = None
+
+
+class _Outline(Wire):
+    metadata: Metadata
+
+
+class _Node(_Outline):
+    spec: _Spec | None = None
+    status: _Status | None = None
+
+
+def read_node(source: Source) -> Node:
+    """Read a node. One that is not understood comes back with `problem` set."""
+    data = bytes(as_json(source))
+    try:
+        wire = decode(data, _Node)
+        spec, status = wire.spec or _Spec(), wire.status or _Status()
+        images = {
+            intern(name): image.size_bytes
+            for image in status.images or ()
+            for name in image.names or ()
+        }
+        return Node(
+            *_identity(wire.metadata),
+            data,
+            MappingProxyType(amounts(status.allocatable)),
+            spec.taints or (),
+            bool(spec.unschedulable),
+            MappingProxyType(images),
+        )
+    except Unreadable as error:
+        return Node(*_identity(decode(data, _Outline).metadata), data, problem=str(error))
+
+
+def _identity(meta: Metadata) -> tuple[str, Labels, Labels]:
+    return (
+        intern(meta.name),
+        # Shared strings stay in the CPU's cache while a plugin's function visits every node.
+        MappingProxyType({intern(k): intern(v) for k, v in (meta.labels or {}).items()}),
+        MappingProxyType(meta.annotations or {}),
+    )

@@ -1,0 +1,171 @@
+"""A pod, as the scheduler sees it. What siblings have in common is stored once."""
+
+from collections.abc import Hashable
+from math import inf
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from berth_scheduler.model.constraints import NodeRules, PodRules, Spread, Toleration
+from berth_scheduler.model.quantity import Amounts
+from berth_scheduler.model.requests import Requests
+from berth_scheduler.model.wire import FrozenWire, Labels, Metadata, Owner, Wire
+
+GANG_LABEL = "scheduling.x-k8s.io/pod-group"
+
+
+class HostPort(Struct, frozen=True, gc=False):
+    protocol: str
+    port: int
+    address: str
+
+
+class Disk(Struct, frozen=True, gc=False):
+    """An inline volume that only one pod on a node may write to."""
+
+    identity: tuple[str, ...]
+    read_only: bool
+
+
+class ClaimUse(Struct, frozen=True, gc=False):
+    name: str
+    ephemeral: bool
+
+
+class Spec(Struct, frozen=True, eq=False, weakref=True):
+    """The scheduling fields of a pod's spec. Equal specs are one object."""
+
+    scheduler_name: str
+    priority: int
+    may_preempt: bool
+    requests: Requests
+    images: tuple[str, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    node_rules: NodeRules = NodeRules()
+    pod_rules: PodRules = PodRules()
+    spread: tuple[Spread, ...] = ()
+    gates: tuple[str, ...] = ()
+    problem: str = ""
+    """Why Berth cannot place such a pod, if it cannot."""
+    opaque: bool = False
+    """Its requests or its anti-affinity are unknown, so nothing may be placed beside it."""
+
+
+class Template(Struct, frozen=True, eq=False, weakref=True):
+    """All that the built-in rules read of a pod. Equal templates are one object."""
+
+    namespace: str
+    labels: Labels
+    spec: Spec
+    owner: Owner | None
+    """The owner that controls it."""
+    terminating: bool
+    mirror: bool
+    claims: tuple[ClaimUse, ...] = ()
+    disks: tuple[Disk, ...] = ()
+    empty_dir: bool = False
+    host_path: bool = False
+
+    def traits(self) -> list[Hashable]:
+        """The keys under which indexes find it."""
+        spec = self.spec
+        traits: list[Hashable] = [*self.labels.items(), namespace_key(self.namespace)]
+        traits += spec.requests.held
+        traits += spec.pod_rules.terms()
+        if spec.host_ports or self.claims or self.disks:
+            traits += {(port.protocol, port.port) for port in spec.host_ports}
+            traits += {claim_key(self.namespace, claim.name) for claim in self.claims}
+            traits += {disk.identity for disk in self.disks}
+        return traits
+
+
+def namespace_key(namespace: str) -> Hashable:
+    return "", namespace  # No label has an empty key.
+
+
+def claim_key(namespace: str, name: str) -> Hashable:
+    return "claim", namespace, name
+
+
+class Condition(FrozenWire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+    last_transition_time: str | None = None
+
+
+class _Annotated(Wire):
+    metadata: Metadata
+
+
+class Pod(Struct, frozen=True, gc=False):
+    key: str
+    """`namespace/name`."""
+    name: str
+    namespace: str
+    uid: str
+    labels: Labels
+    template: Template
+    node_name: str = ""
+    start_time: float = inf
+    ready: bool = False
+    preempted: bool = False
+    """A scheduler has chosen it as a victim."""
+
+    # The rest is kept only until the API server shows the pod as bound.
+    json: bytes = b""
+    resource_version: str = ""
+    generation: int = 0
+    condition: Condition | None = None
+    """PodScheduled, as last seen on the API server."""
+    status_nominated: str = ""
+    """`status.nominatedNodeName`, as last seen on the API server."""
+    nominated: str = ""
+    """The node where room is kept for it."""
+    nomination_decided: bool = False
+    """This process set `nominated`, so the API server can only echo it, perhaps late."""
+    assumed: bool = False
+    """It counts on `node_name` ahead of the API server."""
+
+    @property
+    def spec(self) -> Spec:
+        return self.template.spec
+
+    @property
+    def priority(self) -> int:
+        return self.template.spec.priority
+
+    @property
+    def requests(self) -> Amounts:
+        """Millicores for `cpu`; bytes or a count for all else."""
+        return self.template.spec.requests.held
+
+    @property
+    def owner(self) -> Owner | None:
+        return self.template.owner
+
+    @property
+    def terminating(self) -> bool:
+        return self.template.terminating
+
+    @property
+    def gang(self) -> str:
+        """The key of its PodGroup, or an empty string."""
+        name = self.labels.get(GANG_LABEL)
+        return f"{self.namespace}/{name}" if name else ""
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """A fresh copy of the whole API object. Empty for a placed pod."""
+        return msgspec.json.decode(self.json or b"{}", type=dict[str, Any])
+
+    @property
+    def annotations(self) -> Labels:
+        """Empty for a placed pod."""
+        if not self.json:
+            return {}
+        return msgspec.json.decode(self.json, type=_Annotated).metadata.annotations or {}

@@ -1,0 +1,211 @@
+"""From a pod's JSON to a `Pod`. A sibling of a known pod costs one decode and two look-ups."""
+
+from collections.abc import Hashable
+from datetime import datetime
+from math import inf
+from sys import intern
+from types import MappingProxyType
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec import Raw, field
+
+from berth_scheduler.model.pod import ClaimUse, Condition, Disk, Pod, Spec, Template
+from berth_scheduler.model.pod_spec import (
+    Named,
+    PlacementWire,
+    PodVolumeWire,
+    SpecWire,
+    opaque_spec,
+    read_spec,
+)
+from berth_scheduler.model.requests import ContainerStatusWire
+from berth_scheduler.model.wire import Metadata, Owner, Source, Wire, as_json, controller_of, decode
+
+
+class _Annotations(Wire):
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+
+
+class _Metadata(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] | None = None
+    annotations: _Annotations | None = None
+    owner_references: list[Owner] | None = None
+    deletion_timestamp: str | None = None
+
+
+class _Status(Wire):
+    phase: str = ""
+    start_time: datetime | None = None
+    nominated_node_name: str = ""
+    conditions: list[Condition] | None = None
+    container_statuses: list[ContainerStatusWire] | None = None
+    init_container_statuses: list[ContainerStatusWire] | None = None
+
+
+class _Pod(Wire):
+    metadata: _Metadata
+    spec: SpecWire
+    status: _Status | None = None
+
+
+class _Outline(Wire):
+    """The least that must be known of a pod: which one it is, and where."""
+
+    metadata: Metadata
+    spec: PlacementWire
+
+
+class _VolumeNames(Wire):
+    volumes: list[Named]
+
+
+class _NamedVolumes(Wire):
+    spec: _VolumeNames
+
+
+_decode = msgspec.json.Decoder(_Pod).decode
+_encode = msgspec.json.Encoder().encode
+_NO_STATUS = _Status()
+
+# An entry lives as long as some pod uses it.
+_specs: WeakValueDictionary[bytes, Spec] = WeakValueDictionary()
+_templates: WeakValueDictionary[Hashable, Template] = WeakValueDictionary()
+
+
+def read_pod(source: Source) -> Pod:
+    """Read a pod. One that is not understood comes back with `spec.problem` set."""
+    return read_pod_and_phase(source)[0]
+
+
+def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
+    data = as_json(source)
+    try:
+        wire = _decode(data)
+    except msgspec.DecodeError as error:
+        return _outline(data, error), ""
+    meta, status = wire.metadata, wire.status or _NO_STATUS
+    node_name = wire.spec.node_name
+
+    ready = preempted = infeasible = False
+    scheduled = None
+    for condition in status.conditions or ():
+        kind = condition.type
+        if kind == "Ready":
+            ready = condition.status == "True"
+        elif kind == "PodScheduled":
+            scheduled = condition
+        elif kind == "DisruptionTarget":
+            preempted = condition.status == "True" and condition.reason == "PreemptionByScheduler"
+        elif kind == "PodResizePending":
+            infeasible = condition.reason == "Infeasible"
+
+    template = _template(wire, status, infeasible, data)
+    key = f"{template.namespace}/{meta.name}"
+    known = (key, meta.name, template.namespace, meta.uid or key, template.labels, template)
+    if node_name:
+        started = status.start_time.timestamp() if status.start_time else inf
+        preempted = preempted and template.terminating
+        return Pod(*known, intern(node_name), started, ready, preempted), status.phase
+    pod = Pod(
+        *known,
+        json=bytes(data),
+        resource_version=meta.resource_version,
+        generation=meta.generation,
+        condition=scheduled,
+        status_nominated=status.nominated_node_name,
+        nominated=status.nominated_node_name,
+    )
+    return pod, status.phase
+
+
+def _template(wire: _Pod, status: _Status, infeasible: bool, data: bytes | Raw) -> Template:
+    meta, spec_wire = wire.metadata, wire.spec
+    namespace = meta.namespace or "default"
+    volumes = spec_wire.volumes
+    spec_wire.node_name = spec_wire.volumes = None  # These differ between siblings.
+    statuses = [
+        container
+        for group in (status.container_statuses, status.init_container_statuses)
+        for container in group or ()
+        if container.resources
+    ]
+    spec_key = _encode((spec_wire, namespace, statuses, infeasible))
+    spec = _specs.get(spec_key)
+    if spec is None:
+        spec = _specs[spec_key] = read_spec(spec_wire, namespace, statuses, infeasible)
+
+    terminating = meta.deletion_timestamp is not None
+    mirror = meta.annotations is not None and meta.annotations.mirror is not None
+    key = spec, _encode((meta.labels, meta.owner_references, terminating, mirror, volumes))
+    template = _templates.get(key)
+    if template is not None:
+        return template
+    volumes = volumes or []
+    template = Template(
+        intern(namespace),
+        MappingProxyType(meta.labels or {}),
+        spec,
+        controller_of(meta.owner_references),
+        terminating,
+        mirror,
+        _claims(volumes, meta.name, data),
+        tuple([disk for volume in volumes for disk in _disks(volume)]),
+        any(volume.empty_dir for volume in volumes),
+        any(volume.host_path for volume in volumes),
+    )
+    if not any(claim.ephemeral for claim in template.claims):  # Those are named after the pod.
+        _templates[key] = template
+    return template
+
+
+def _claims(volumes: list[PodVolumeWire], pod_name: str, data: bytes | Raw) -> tuple[ClaimUse, ...]:
+    claims = []
+    named: list[Named] = []
+    for position, volume in enumerate(volumes):
+        if volume.persistent_volume_claim:
+            claims.append(ClaimUse(volume.persistent_volume_claim.claim_name, ephemeral=False))
+        elif volume.ephemeral:
+            named = named or decode(data, _NamedVolumes).spec.volumes
+            claims.append(ClaimUse(f"{pod_name}-{named[position].name}", ephemeral=True))
+    return tuple(dict.fromkeys(claims))
+
+
+def _disks(volume: PodVolumeWire) -> list[Disk]:
+    if disk := volume.gce_persistent_disk:
+        return [Disk(("disk", "gce", disk.pd_name), disk.read_only)]
+    if disk := volume.aws_elastic_block_store:
+        return [Disk(("disk", "ebs", disk.volume_id), read_only=False)]  # Never shared.
+    if disk := volume.iscsi:
+        return [Disk(("disk", "iscsi", disk.iqn), disk.read_only)]
+    if disk := volume.rbd:
+        return [
+            Disk(("disk", "rbd", monitor, disk.pool, disk.image), disk.read_only)
+            for monitor in disk.monitors or ()
+        ]
+    return []
+
+
+def _outline(data: bytes | Raw, error: Exception) -> Pod:
+    outline = decode(data, _Outline)
+    meta = outline.metadata
+    namespace = meta.namespace or "default"
+    labels = MappingProxyType(meta.labels or {})
+    template = Template(
+        namespace,
+        labels,
+        opaque_spec(outline.spec, error),
+        controller_of(meta.owner_references),
+        terminating=meta.deletion_timestamp is not None,
+        mirror=False,
+    )
+    key = f"{namespace}/{meta.name}"
+    known = (key, meta.name, namespace, meta.uid or key, labels, template)
+    if outline.spec.node_name:
+        return Pod(*known, outline.spec.node_name)
+    return Pod(*known, json=bytes(data), resource_version=meta.resource_version)

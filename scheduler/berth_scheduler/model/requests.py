@@ -1,0 +1,131 @@
+"""A pod's effective resource requests, in each of the variants that kube-scheduler uses."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+
+from msgspec import Struct
+
+from berth_scheduler.model.quantity import Amounts, Quantity, in_units, is_scalar, thousandths
+from berth_scheduler.model.wire import Wire
+
+Quantities = dict[str, Quantity]
+_Exact = dict[str, int]  # In thousandths: sums are rounded once, at the end.
+
+CORE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_WHEN_MISSING = {"cpu": 100, "memory": 200 * 2**20 * 1000}
+
+
+class ResourcesWire(Wire):
+    requests: Quantities | None = None
+
+
+class PortWire(Wire):
+    host_port: int = 0
+    protocol: str = ""
+    hostIP: str = ""
+
+
+class ContainerWire(Wire):
+    name: str = ""
+    image: str = ""
+    resources: ResourcesWire | None = None
+    ports: list[PortWire] | None = None
+    restart_policy: str | None = None
+
+
+class ContainerStatusWire(Wire):
+    name: str = ""
+    resources: ResourcesWire | None = None
+    allocated_resources: Quantities | None = None
+
+
+class Requests(Struct, frozen=True):
+    asked: Amounts
+    """What the pod needs to find free."""
+    held: Amounts
+    """What it occupies on its node, which a resize in progress can change."""
+    asked_for_score: Amounts
+    held_for_score: Amounts
+    """The two above as NodeResourcesFit scores them: a missing cpu or memory request is not 0."""
+
+
+def _exact(quantities: Mapping[str, Quantity] | None) -> _Exact:
+    return {name: thousandths(q) for name, q in quantities.items()} if quantities else {}
+
+
+def _sum(first: _Exact, second: _Exact) -> _Exact:
+    if not first or not second:
+        return first or second
+    return first | {name: first.get(name, 0) + amount for name, amount in second.items()}
+
+
+def _max(first: _Exact, second: _Exact) -> _Exact:
+    if not first or not second:
+        return first or second
+    return first | {name: max(first.get(name, 0), amount) for name, amount in second.items()}
+
+
+def _total(
+    parts: Iterable[tuple[bool, _Exact]], missing: _Exact, pod_level: _Exact, overhead: _Exact
+) -> Amounts:
+    """`parts` has the containers in starting order, each with whether it keeps running."""
+    running: _Exact = {}
+    peak: _Exact = {}
+    for lasting, requests in parts:
+        together = _sum(running, missing | requests)
+        if lasting:
+            running = together
+        else:
+            peak = _max(peak, together)
+    total = _sum(_max(running, peak) | pod_level, overhead)
+    return MappingProxyType(
+        {
+            name: in_units(name, amount)
+            for name, amount in total.items()
+            if amount and (name in CORE_RESOURCES or is_scalar(name))
+        }
+    )
+
+
+def effective_requests(
+    containers: list[tuple[bool, ContainerWire]],
+    pod_level: ResourcesWire | None,
+    overhead: Quantities | None,
+    statuses: list[ContainerStatusWire],
+    resize_infeasible: bool,
+) -> Requests:
+    reported = {
+        status.name: _max(_exact(status.resources.requests), _exact(status.allocated_resources))
+        for status in statuses
+        if status.resources
+    }
+    asked, held = [], []
+    for lasting, container in containers:
+        requests = _exact(container.resources.requests if container.resources else None)
+        asked.append((lasting, requests))
+        if lasting and container.name in reported:
+            requests = _max({} if resize_infeasible else requests, reported[container.name])
+        held.append((lasting, requests))
+
+    extra = _exact(overhead)
+    whole = {
+        name: amount
+        for name, amount in _exact(pod_level.requests if pod_level else None).items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+    plain = _total(asked, {}, whole, extra)
+    if not whole and held == asked:
+        complete = all("cpu" in part and "memory" in part for _, part in asked)
+        scored = plain if complete else _total(asked, _WHEN_MISSING, {}, extra)
+        return Requests(plain, plain, scored, scored)
+
+    missing = _WHEN_MISSING
+    if whole:
+        named = {*whole, *extra}.union(*(part for _, part in held))
+        missing = {name: amount for name, amount in missing.items() if name not in named}
+    return Requests(
+        plain,
+        _total(held, {}, whole, extra),
+        _total(asked, _WHEN_MISSING, {}, extra),  # Upstream leaves pod-level requests out here.
+        _total(held, missing, whole, extra),
+    )

@@ -1,0 +1,160 @@
+"""The scheduler's metrics. Those named `scheduler_*` keep kube-scheduler's labels and buckets."""
+
+import collections
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from berth_scheduler.engine.queue.scheduling_queue import Queue
+from berth_scheduler.kube.mirror import Mirror
+from berth_scheduler.kube.writes.writer import Lane
+from berth_scheduler.service.histograms import Histogram
+
+_QUEUES = ("active", "backoff", "unschedulable", "gated")
+_WRITES = ("bind", "volume", "eviction", "condition", "event")
+
+
+class Metrics:
+    def __init__(self, mirror: Mirror, profiles: Iterable[str], lease_name: str) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.answers: collections.Counter[tuple[str, int]] = collections.Counter()
+        self._mirror = mirror
+        self._lease_name = lease_name
+        self._queue: Queue | None = None
+        self._lanes: Iterable[Lane] = ()
+        self._past_arrivals: collections.Counter[tuple[Any, str]] = collections.Counter()
+
+        self._histograms: list[Histogram] = []
+
+        def histogram(name: str, text: str, first: float, count: int, *labels: str) -> Histogram:
+            self._histograms.append(Histogram(f"scheduler_{name}", text, first, count, *labels))
+            return self._histograms[-1]
+
+        def counter(name: str, text: str) -> Counter:
+            return Counter(name, text, registry=registry)
+
+        self.preemptions = counter("scheduler_preemption_attempts", "Searches for victims.")
+        self.events_dropped = counter("berth_events_dropped", "Events that were never stored.")
+        self.races = counter(
+            "berth_overcommit_races", "Others' pods that took room promised to a bind in flight."
+        )
+        # Upstream's first bucket, a millisecond, would hold nearly every decision.
+        self.algorithm = histogram(
+            "scheduling_algorithm_duration_seconds", "Time to decide.", 0.001 / 32, 20
+        ).add()
+        self.victims = histogram("preemption_victims", "Victims of a preemption.", 1, 7).add()
+        self._tries = histogram("pod_scheduling_attempts", "Attempts until bound.", 1, 5).add()
+        waits = histogram(
+            "pod_scheduling_sli_duration_seconds", "Time until bound.", 0.01, 20, "attempts"
+        )
+        self._waits = [waits.add(str(n) if n < 15 else "15+") for n in range(1, 16)]
+        attempts = histogram(
+            "scheduling_attempt_duration_seconds",
+            "Time of an attempt, its bind included.",
+            *(0.001, 15),
+            *("result", "profile"),
+        )
+        steps = histogram(
+            "framework_extension_point_duration_seconds",
+            "Time spent in the PreBind and Bind steps.",
+            *(0.0001, 12),
+            *("extension_point", "status", "profile"),
+        )
+        for profile in profiles:
+            for result in ("scheduled", "unschedulable", "error"):
+                attempts.add(result, profile)
+            for step, status in product(("PreBind", "Bind"), ("Success", "Error")):
+                steps.add(step, status, profile)
+        self._attempts, self.steps = attempts.series, steps.series
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def attempt(self, result: str, profile: str, seconds: float) -> None:
+        self._attempts[result, profile].observe(seconds)
+
+    def bound(self, attempts: int, waited: float) -> None:
+        self._tries.observe(attempts)
+        self._waits[min(max(attempts, 1), 15) - 1].observe(waited)
+
+    def term_began(self, queue: Queue, lanes: Iterable[Lane]) -> None:
+        self._queue, self._lanes = queue, lanes
+
+    def term_ended(self) -> None:
+        if self._queue is not None:
+            self._past_arrivals.update(self._queue.arrivals)
+        self._queue, self._lanes = None, ()
+
+    def collect(self) -> Iterator[Metric]:
+        """Runs on the health thread, so it copies each table in one step before reading it."""
+        mirror, queue, tables = self._mirror, self._queue, self._mirror.cluster.tables
+        watches = mirror.watches.values()
+        arrivals = collections.Counter(dict(self._past_arrivals))
+        arrivals.update(dict(queue.arrivals) if queue else {})
+        lanes = dict.fromkeys(_WRITES, 0) | {lane.kind: len(lane) for lane in self._lanes}
+        sizes = {
+            "nodes": len(tables.nodes.nodes),
+            "pods": sum(map(len, list(tables.hosted.values()))),
+            "assumed_pods": tables.assumed,
+        }
+        pending = {place: queue.sizes[place] if queue else 0 for place in _QUEUES}  # type: ignore[index]
+        attempts = {labels: sum(series.counts) for labels, series in self._attempts.items()}
+        yield from (histogram.family() for histogram in self._histograms)
+        yield _family(
+            "scheduler_schedule_attempts_total", "Attempts.", ["result", "profile"], attempts
+        )
+        yield _family("scheduler_pending_pods", "Pods that wait.", ["queue"], pending)
+        yield _family(
+            "scheduler_queue_incoming_pods_total",
+            "Moves into a queue.",
+            ["queue", "event"],
+            arrivals,
+        )
+        yield _family("scheduler_cache_size", "Nodes and placed pods in memory.", ["type"], sizes)
+        yield _family(
+            "leader_election_master_status",
+            "1 while this replica schedules.",
+            ["name"],
+            {self._lease_name: queue is not None},
+        )
+        yield _family(
+            "berth_state_synced",
+            "1 while pods and nodes are being watched.",
+            [],
+            {(): mirror.current},
+        )
+        yield _family("berth_writes_pending", "Writes not yet answered.", ["kind"], lanes)
+        yield _family(
+            "berth_api_writes_total",
+            "Writes by HTTP status; 0 is no answer.",
+            ["kind", "code"],
+            dict(self.answers),
+        )
+        yield _family(
+            "berth_watch_failures_total",
+            "Failed lists and watches.",
+            ["resource"],
+            {watch.resource: watch.failures for watch in watches},
+        )
+        yield _family(
+            "berth_watch_lists_total",
+            "Whole lists read.",
+            ["resource"],
+            {watch.resource: watch.lists for watch in watches},
+        )
+        yield _family(
+            "berth_unreadable_objects_total",
+            "Objects dropped as not understood.",
+            ["kind"],
+            dict(mirror.unreadable),
+        )
+
+
+def _family(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(name, text, labels=labels)
+    for key, value in values.items():
+        family.add_metric([str(part) for part in (key if isinstance(key, tuple) else [key])], value)
+    return family

@@ -1,0 +1,171 @@
+"""One unbroken spell of leadership: an engine, a writer, and the loop between them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from random import Random
+
+from berth_scheduler.config import Policy
+from berth_scheduler.engine.decisions import Bind
+from berth_scheduler.engine.engine import Engine
+from berth_scheduler.engine.placing import release
+from berth_scheduler.kube.client import Client
+from berth_scheduler.kube.mirror import Mirror
+from berth_scheduler.kube.tasks import until_one_ends
+from berth_scheduler.kube.writes.writer import WORKERS, Writer
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.node import Node
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.records import Record
+from berth_scheduler.service.dispatch import Dispatcher
+from berth_scheduler.service.metrics import Metrics
+
+# How long the engine may keep watches, answers and the Lease waiting.
+_SLICE_SECONDS = 0.003
+_IDLE_SECONDS = 0.2
+# Decisions run only this far ahead of the server, so that an urgent pod is never far behind.
+_BINDS_AHEAD = 2 * WORKERS
+_BINDS_UNSETTLED = 4096
+# At shutdown. Kubernetes allows 30 s by default; the rest must not delay the takeover.
+_BIND_DRAIN_SECONDS = 20.0
+_REST_DRAIN_SECONDS = 0.5
+
+
+class Term:
+    def __init__(
+        self,
+        client: Client,
+        mirror: Mirror,
+        policy: Policy,
+        metrics: Metrics,
+        leading: Callable[[], bool],
+    ) -> None:
+        self.cluster = mirror.cluster
+        self.engine = Engine(
+            self.cluster,
+            policy.profiles,
+            clock=time.monotonic,
+            rng=Random(),
+            backoff=policy.backoff,
+        )
+        self.writer = Writer(client, leading, metrics.answers)
+        if policy.connection.qps:
+            self.writer.limit_rate(policy.connection.qps, policy.connection.burst or 100)
+        self._mirror = mirror
+        self._metrics = metrics
+        self._leading = leading
+        self._woken = asyncio.Event()
+        self._dispatcher = Dispatcher(self.engine, self.writer, metrics, self.wake)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Schedule until leadership lapses, or until `stop` is set and the binds have ended."""
+        self.cluster.observer = self
+        self._mirror.on_change = self.wake
+        self._metrics.term_began(self.engine.queue, self.writer.lanes)
+        try:
+            await until_one_ends(
+                self.writer.run(), self._dispatcher.pre_binds.run(), self._decide(stop)
+            )
+        finally:
+            self._metrics.term_ended()
+            self._metrics.events_dropped.inc(len(self.writer.events))
+            self._mirror.on_change = lambda: None
+            self.cluster.observer = None
+
+    async def _decide(self, stop: asyncio.Event) -> None:
+        loop, binds = asyncio.get_running_loop(), self.writer.binds
+        while self._leading() and not stop.is_set():
+            self._woken.clear()
+            pause = _IDLE_SECONDS
+            if len(binds.waiting) >= _BINDS_AHEAD or len(binds) >= _BINDS_UNSETTLED:
+                await asyncio.sleep(0.005)
+                continue
+            if self._mirror.current:
+                if self._decide_some():
+                    await asyncio.sleep(0)
+                    continue
+                if (due := self.engine.next_due()) is not None:
+                    pause = min(pause, max(due - time.monotonic(), 0.001))
+            timer = loop.call_later(pause, self.wake)
+            await self._woken.wait()
+            timer.cancel()
+        await self._drain(lambda: len(binds), _BIND_DRAIN_SECONDS)
+        await self._drain(lambda: sum(map(len, self.writer.lanes)), _REST_DRAIN_SECONDS)
+
+    def _decide_some(self) -> bool:
+        """False if the queue ran dry."""
+        step, dispatcher, timed = (
+            self.engine.step,
+            self._dispatcher,
+            self._metrics.algorithm.observe,
+        )
+        began = time.monotonic()
+        deadline = began + _SLICE_SECONDS
+        while began < deadline:
+            decisions = step()
+            if decisions is None:
+                return False
+            if decisions:
+                timed(self.engine.attempt_seconds)
+            for decision in decisions:
+                if isinstance(decision, Bind):
+                    dispatcher.bind(decision, began)
+                else:
+                    dispatcher.wait(decision, began)
+            began = time.monotonic()
+        return True
+
+    async def _drain(self, left: Callable[[], int], seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while left() and self._leading():
+                    await asyncio.sleep(0.01)
+
+    def forget_decisions(self) -> None:
+        """Leave only what the server has said, since another replica may lead next."""
+        cluster = self.cluster
+        for binding in self._dispatcher.unsettled:
+            release(binding.decision.placement, cluster)
+        for pod in list(cluster.pods.values()):
+            if pod.preempted and not pod.terminating:
+                cluster.mark_preempted(pod, False)
+            if pod.nomination_decided and not pod.node_name:
+                cluster.delete(Kind.POD, pod.key)
+                cluster.apply(Kind.POD, pod.json)
+
+    # The cluster's observer.
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.engine.pod_changed(old, new)
+        if old and not new:
+            self._dispatcher.forget(old)
+        if (
+            new
+            and new.node_name
+            and not new.assumed
+            and not (old and old.node_name == new.node_name)
+            and self.cluster.tables.assumed
+            and _takes_promised_room(new, self.cluster.node(new.node_name))
+        ):
+            self._metrics.races.inc()
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        self.engine.node_changed(old, new)
+
+    def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
+        self.engine.record_changed(kind, old, new)
+        self._dispatcher.pre_binds.record_changed(new or old)
+
+
+def _takes_promised_room(newcomer: Pod, node: Node | None) -> bool:
+    if node is None or not any(pod.assumed for pod in node.pods):
+        return False
+    return len(node.pods) > node.allocatable.get("pods", 0) or any(
+        amount
+        and sum(pod.requests.get(name, 0) for pod in node.pods) > node.allocatable.get(name, 0)
+        for name, amount in newcomer.requests.items()
+    )

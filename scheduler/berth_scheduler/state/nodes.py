@@ -1,0 +1,264 @@
+"""`Nodes`: the cluster as columns, which is all that a plugin sees of it."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import DTypeLike, NDArray
+
+from berth_scheduler.model.constraints import PodTerm
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.node import Node
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.selectors import Selector
+from berth_scheduler.model.wire import Labels
+from berth_scheduler.state.arrays import Array, Mask, Numbers, Rows, read_only
+from berth_scheduler.state.node_table import Domains
+from berth_scheduler.state.tables import Tables
+from berth_scheduler.state.tallies import Matching, Requested, Tally
+
+T = TypeVar("T")
+
+_NODES = (Kind.NODE,)
+
+
+class PodDelta:
+    """Pods added to rows of a view, or taken from them. Each row sees only its own."""
+
+    def __init__(
+        self, step: int, positions: Rows, template_ids: Rows, pod_at: Callable[[int], Pod]
+    ) -> None:
+        """`pod_at(i)` is the pod that moves at `positions[i]`; most plugins never need it."""
+        self.step = step
+        self._positions = positions
+        self._template_ids = template_ids
+        self._pod_at = pod_at
+        self._changes: dict[Tally, Numbers] = {}
+
+    def change(self, tally: Tally, tables: Tables, length: int) -> Numbers:
+        if (change := self._changes.get(tally)) is None:
+            weights = tables.pod_index.weights(tally).take(self._template_ids)
+            sums = np.bincount(self._positions, weights, length).astype(np.float64, copy=False)
+            change = self._changes[tally] = sums if self.step > 0 else -sums
+        return change
+
+    def pods(self, position: int) -> list[Pod]:
+        return [self._pod_at(i) for i in self._by_position.get(position, ())]
+
+    @cached_property
+    def _by_position(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for i, position in enumerate(self._positions.tolist()):
+            found.setdefault(position, []).append(i)
+        return found
+
+
+class _MovedPods(Collection[Pod]):
+    """A row's pods after some moves, worked out only if a plugin looks."""
+
+    def __init__(self, pods: Collection[Pod], moves: Sequence[PodDelta], position: int) -> None:
+        self._source = pods, moves, position
+
+    @cached_property
+    def _pods(self) -> list[Pod]:
+        before, moves, position = self._source
+        pods = {pod.key: pod for pod in before}
+        for move in moves:
+            for pod in move.pods(position):
+                if move.step > 0:
+                    pods[pod.key] = pod
+                else:
+                    del pods[pod.key]
+        return list(pods.values())
+
+    def __iter__(self) -> Iterator[Pod]:
+        return iter(self._pods)
+
+    def __len__(self) -> int:
+        return len(self._pods)
+
+    def __contains__(self, pod: object) -> bool:
+        return pod in self._pods
+
+
+class Nodes:
+    """All nodes, or some of them. Arrays have one entry a node, in order, and are read-only.
+
+    A filter may be shown nodes with pods added or taken away, to judge a nomination or a
+    preemption. Everything here that counts pods reflects that.
+    """
+
+    __slots__ = ("_changes", "_feasible", "_moves", "_parent", "_rows", "_tables", "objects")
+
+    def __init__(
+        self, tables: Tables, rows: Rows | None = None, feasible: Mask | None = None
+    ) -> None:
+        self._tables = tables
+        self._rows = rows
+        self._feasible = feasible
+        self._moves: tuple[PodDelta, ...] = ()
+        self._parent: Nodes | None = None
+        self._changes: dict[Tally, Numbers] = {}
+        self.objects = tables.objects
+        """Namespaces, Services, claims, volumes and the like."""
+
+    def __len__(self) -> int:
+        return len(self._tables.nodes.nodes if self._rows is None else self._rows)
+
+    def __getitem__(self, position: int) -> Node:
+        node = self._tables.nodes.nodes[position if self._rows is None else self._rows[position]]
+        if self._moves:
+            return replace(node, pods=_MovedPods(node.pods, self._moves, position))
+        return node
+
+    def __iter__(self) -> Iterator[Node]:
+        if self._rows is None and not self._moves:
+            return iter(self._tables.nodes.nodes)
+        return map(self.__getitem__, range(len(self)))
+
+    def row_of(self, name: str) -> int | None:
+        """A node's position among all nodes."""
+        return self._tables.nodes.row_of.get(name)
+
+    def pick(self, values: Array) -> Array:
+        """From an array over all nodes to one over these."""
+        rows = self._rows
+        return values[: len(self._tables.nodes.nodes)] if rows is None else values[rows]  # type: ignore[return-value]
+
+    # What nodes are.
+
+    def allocatable(self, resource: str) -> Numbers:
+        """Millicores for `cpu`; bytes or a count for all else."""
+        return self.column(("allocatable", resource), lambda n: n.allocatable.get(resource, 0))
+
+    def column(
+        self, key: Hashable, read: Callable[[Node], Any], dtype: DTypeLike = np.float64
+    ) -> NDArray[Any]:
+        """`read(node)` for each node, kept under `key`. It may read nothing but the node's own
+        fields, and not its pods: it runs again only when that node changes."""
+        return self.pick(self._tables.nodes.column(key, read, dtype))
+
+    def grouped(self, key: Hashable, read: Callable[[Node], Hashable]) -> Domains:
+        """Like `column`, for values that repeat: judge each once, then gather by `codes`."""
+        domains = self._tables.nodes.domains(key, read)
+        return domains if self._rows is None else domains._replace(codes=self.pick(domains.codes))
+
+    def domains(self, label: str) -> Domains:
+        """Nodes grouped by a label. Code 0 is for those without it."""
+        return self.grouped(("label", label), lambda node: node.labels.get(label))
+
+    def has_label(self, label: str, value: str | None = None) -> Mask:
+        codes, _, code_of = self.domains(label)
+        mask: Mask = codes != 0 if value is None else codes == code_of.get(value, -1)
+        return mask
+
+    def image(self, name: str) -> tuple[list[int], int]:
+        """The rows of all nodes that hold an image, and its size as first reported."""
+        holders = self._tables.nodes.images.get(name, {})
+        return list(holders), next(iter(holders.values()), 0)
+
+    # What runs on them.
+
+    def requested(self, resource: str) -> Numbers:
+        """The requests of each node's pods. For `pods`, their number."""
+        return self.tally(Requested(resource))
+
+    def free(self, resource: str) -> Numbers:
+        return self.allocatable(resource) - self.requested(resource)
+
+    def count(self, labels: Labels, namespace: str | None = None) -> Numbers:
+        """The number of pods with all these labels, in one namespace or in all."""
+        namespaces = None if namespace is None else frozenset((namespace,))
+        return self.tally(Matching(Selector.of(labels), namespaces))
+
+    def tally(self, tally: Tally) -> Numbers:
+        sums = self.pick(self._tables.pod_index.sums(tally))
+        return sums + self._change(tally) if self._moves else sums
+
+    def change(self, tally: Tally) -> Numbers | None:
+        """The part of `tally` that is due to added and removed pods, or None if there are none."""
+        return read_only(self._change(tally)) if self._moves else None
+
+    def _change(self, tally: Tally) -> Numbers:
+        # Start from the nearest view that knows its change, so that a chain of moves is linear.
+        unknown: list[Nodes] = []
+        view = self
+        while view._parent is not None and tally not in view._changes:
+            unknown.append(view)
+            view = view._parent
+        change = view._changes.get(tally)
+        for view in reversed(unknown):
+            own = view._moves[-1].change(tally, self._tables, len(self))
+            change = view._changes[tally] = own if change is None else change + own
+        return self._changes[tally]
+
+    def terms_selecting(self, pod: Pod, repelling: bool) -> list[PodTerm]:
+        """Other pods' terms that match this one: their required anti-affinity, or all the rest."""
+        terms = self._tables.pod_index.terms[repelling]
+        if not terms:
+            return []
+        namespace_labels = self.objects.namespace_labels(pod.namespace)
+        return [
+            term
+            for term in terms.candidates(pod.labels.items())
+            if term.covers(pod.namespace, namespace_labels) and term.selects(pod.labels)
+        ]
+
+    def any_opaque_pod(self) -> bool:
+        return self._tables.pod_index.opaque > 0
+
+    def unlisted_namespaces(self) -> set[str]:
+        """Namespaces whose pods arrived before the Namespace object did."""
+        return self._tables.pod_index.namespaces.keys() - self.objects.namespaces.all.keys()
+
+    # Scoring.
+
+    @property
+    def feasible(self) -> Mask:
+        """While scoring, the nodes that passed every filter. Other nodes' scores are ignored."""
+        return np.ones(len(self), np.bool_) if self._feasible is None else self._feasible
+
+    @property
+    def feasible_count(self) -> int:
+        return len(self) if self._feasible is None else int(np.count_nonzero(self._feasible))
+
+    def narrowed(self, feasible: Mask) -> "Nodes":
+        return Nodes(self._tables, self._rows, read_only(feasible))
+
+    def of_feasible(self, values: Array) -> Array:
+        if self._feasible is None:
+            return values
+        # Several times faster than indexing by the mask, when it alternates as zones do.
+        return values.take(self._feasible.nonzero()[0])  # type: ignore[return-value]
+
+    # Work that several pods can share.
+
+    def memo(
+        self, key: Hashable, compute: Callable[["Nodes"], T], kinds: Sequence[Kind] = _NODES
+    ) -> T:
+        """`compute(all nodes)`, kept under `key` until an object of one of `kinds` changes.
+
+        For a node that means its labels, taints, cordon, allocatable or images.
+        """
+        tables = self._tables
+        if (kept := tables.memos[key]) is not None:
+            for kind in kinds:
+                if tables.changed_at[kind] > kept[0]:
+                    break
+            else:
+                return kept[1]  # type: ignore[no-any-return]
+        value = compute(Nodes(tables))
+        if isinstance(value, np.ndarray):
+            value.setflags(write=False)
+        tables.remember(key, value)
+        return value
+
+    # For the engine.
+
+    def moved(self, moves: PodDelta) -> "Nodes":
+        view = Nodes(self._tables, self._rows)
+        view._moves = (*self._moves, moves)
+        view._parent = self
+        return view

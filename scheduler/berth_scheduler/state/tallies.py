@@ -1,0 +1,68 @@
+"""Tallies: sums over the pods of each node, which state keeps up to date once asked for."""
+
+from collections.abc import Hashable
+from typing import Protocol
+
+from msgspec import Struct
+
+from berth_scheduler.model.pod import Template, namespace_key
+from berth_scheduler.model.selectors import IndexKeys, Selector
+
+
+class Tally(Hashable, Protocol):
+    """Equal tallies share one column, so `weight` may depend on nothing but the tally's fields."""
+
+    def weight(self, pod: Template) -> float:
+        """What one such pod adds to its node."""
+
+    def index_keys(self) -> list[IndexKeys]:
+        """Traits that narrow the search. A pod with any weight meets every clue."""
+
+
+class Requested(Struct, frozen=True):
+    """The requests for one resource. Each pod takes one of `pods`."""
+
+    resource: str
+    for_score: bool = False
+
+    def weight(self, pod: Template) -> float:
+        if self.resource == "pods":
+            return 1
+        requests = pod.spec.requests
+        return (requests.held_for_score if self.for_score else requests.held).get(self.resource, 0)
+
+    def index_keys(self) -> list[IndexKeys]:
+        return [] if self.resource in ("pods", "cpu", "memory") else [(self.resource,)]
+
+
+class Matching(Struct, frozen=True, cache_hash=True):
+    """The number of pods that a selector matches."""
+
+    selector: Selector
+    namespaces: frozenset[str] | None
+    """None is all of them."""
+    terminating: bool = True
+    """Whether terminating pods count."""
+
+    def weight(self, pod: Template) -> float:
+        return (
+            (self.namespaces is None or pod.namespace in self.namespaces)
+            and (self.terminating or not pod.terminating)
+            and self.selector.matches(pod.labels)
+        )
+
+    def index_keys(self) -> list[IndexKeys]:
+        index_keys = self.selector.index_keys()
+        if self.namespaces is not None:
+            index_keys.append(tuple(map(namespace_key, self.namespaces)))
+        return index_keys
+
+
+class Opaque(Struct, frozen=True):
+    """The number of pods that could not be read."""
+
+    def weight(self, pod: Template) -> float:
+        return pod.spec.opaque
+
+    def index_keys(self) -> list[IndexKeys]:
+        return []

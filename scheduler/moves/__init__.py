@@ -1,1 +1,0 @@
-"""Carries out, on the live cluster, the moves and binds that a user asks for."""

@@ -1,1 +1,0 @@
-"""The plugin contract, and one module for each built-in plugin."""

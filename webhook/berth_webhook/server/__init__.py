@@ -1,0 +1,1 @@
+"""`berth webhook`: answers admission reviews."""
