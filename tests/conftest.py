@@ -7,6 +7,8 @@ import pytest
 from berth.sandbox.control_plane import NO_CONTROLLERS
 from berth.sandbox.processes import Processes
 from tests.support.cluster import Cluster, start_berth
+from tests.support.proxy import Proxy
+from tests.support.scheduler import Scheduler
 
 
 @pytest.fixture(autouse=True)
@@ -59,3 +61,22 @@ def processes():
 def spawn_berth(processes):
     """`spawn_berth("run", "--kubeconfig", ...)` starts the command in the background."""
     return functools.partial(start_berth, processes)
+
+
+@pytest.fixture
+def proxy(cluster):
+    with Proxy(cluster) as running:
+        yield running
+
+
+@pytest.fixture
+def start(cluster, processes, tmp_path):
+    """`start(*flags, through=kubeconfig, config=text)` gives a `berth run` that has synced."""
+
+    def start(*flags, through=cluster.kubeconfig, config=None):
+        if config:
+            (tmp_path / "config.yaml").write_text(config)
+            flags += ("--config", tmp_path / "config.yaml")
+        return Scheduler(processes, through, *flags).synced()
+
+    return start
