@@ -128,5 +128,5 @@ def _follow(verdict, profile, pod, cluster):
         key for key in verdict.volumes if not (claims.get(key) and claims.get(key).selected_node)
     ]
     placement = place(profile, pod, cluster.node(verdict.node), cluster)
-    written = [write.result.key for step in placement.pre_binds for write in step.writes]
+    written = [write.result.key for step in placement.pre_binds.values() for write in step.writes]
     yield "volumes", news, sorted(written)

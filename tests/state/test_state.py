@@ -14,7 +14,7 @@ from berth_scheduler.engine.scoring import scores
 from berth_scheduler.model import pod_reader
 from berth_scheduler.model.kinds import Kind, key_of
 from berth_scheduler.model.pod_reader import read_pod
-from berth_scheduler.state import pod_index as pod_index
+from berth_scheduler.state import pod_index
 from berth_scheduler.state.cluster import Cluster
 from tests.support.builders import HOSTNAME, ZONE, node, pod
 from tests.support.random_objects import NODES, random_node, random_pod
@@ -97,7 +97,7 @@ def trial(rng, cluster, objects, depth=0):
 
 def seen(cluster, probes):
     """All that decisions depend on, by node name, since rows may differ."""
-    nodes, tables = cluster.nodes, cluster.tables
+    nodes, index = cluster.nodes, cluster.pod_index
     names = np.array([n.name for n in nodes], str)
 
     def by_name(values, mask=slice(None)):
@@ -107,9 +107,9 @@ def seen(cluster, probes):
     view = {
         "pods": dict(cluster.pods),
         "hosted": {n.name: sorted(p.key for p in n.pods) for n in nodes},
-        "gangs": {key: (set(m.bound), set(m.pending)) for key, m in tables.gangs.items()},
-        "records": tables.store.records,
-        "indexes": (tables.pod_index.priorities, tables.pod_index.namespaces, tables.assumed),
+        "gangs": {key: (set(m.bound), set(m.pending)) for key, m in cluster.gangs.items()},
+        "records": {kind: dict(cluster.objects.of(kind).all) for kind in Kind},
+        "indexes": (index.priorities, index.namespaces, cluster.assumed_count),
         "cpu": by_name(nodes.free("cpu")),
         "memory": by_name(np.minimum(nodes.requested("memory"), 2**53)),
     }

@@ -20,7 +20,6 @@ from berth_scheduler.model.quantity import is_extended
 from berth_scheduler.model.selectors import Selector, SelectorWire
 from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
 from berth_scheduler.state.cluster import Cluster
-from berth_scheduler.state.nodes import Nodes
 from berth_scheduler.state.tallies import Matching
 from berth_webhook.subject import Subject
 
@@ -122,7 +121,7 @@ class PinnedNode:
         self.pod = pod
         self.node = node
         self._all = cluster.nodes
-        self._view = Nodes(cluster.tables, np.array([cluster.nodes.row_of(node.name)]))
+        self._view = cluster.subset(np.array([cluster.nodes.row_of(node.name)]))
         # The kubelet drops a request for an extended resource that its node does not list.
         self.missing = [
             name

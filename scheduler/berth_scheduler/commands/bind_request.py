@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.5
 def preparations(pod: Pod, node: Node, profile: Profile, cluster: Cluster) -> list[PreBind]:
     """Raises `PluginError` if the pod's volumes cannot be had on the node."""
     with cluster.trial():
-        return place(profile, pod, node, cluster).pre_binds
+        return list(place(profile, pod, node, cluster).pre_binds.values())
 
 
 async def bind(

@@ -52,13 +52,13 @@ class Engine:
         self._failures: dict[Template, Failure] = {}
         self._failures_version = -1
         cluster.schedulers = self.profiles
-        cluster.observer = self
+        cluster.observers.append(self)
         for pod in list(cluster.pods.values()):
             if not pod.node_name:
                 if pod.spec.scheduler_name not in self.profiles:
                     cluster.nominate(pod, "")
                 self._track(None, pod)
-        for gang in cluster.tables.gangs:
+        for gang in cluster.gangs:
             self._gangs.changed(gang)
 
     def step(self) -> list[Decision] | None:
@@ -79,6 +79,10 @@ class Engine:
             return [self._decide(entry, pod)]
         except PluginError as error:
             return [self._outcomes.error(pod, str(error))]
+
+    def stop(self) -> None:
+        """Stop following the cluster, so that another engine can."""
+        self.cluster.observers.remove(self)
 
     def next_due(self) -> float | None:
         """When `step` will next have a pod, by the engine's clock, unless state changes first."""
@@ -103,7 +107,7 @@ class Engine:
         """The victim stays, so those who counted on its room must think again, after backoff."""
         cluster, now = self.cluster, self._clock()
         cluster.mark_preempted(victim, False)
-        for pod in cluster.current(wait.pod), *cluster.tables.nominations.on(victim.node_name):
+        for pod in cluster.current(wait.pod), *cluster.nominations.on(victim.node_name):
             if pod and not pod.node_name and (entry := self.queue.entries.get(pod.key)):
                 entry.not_before = now + self._backoff.after(entry.attempts)
                 self.queue.wake(entry, "EvictionFailure", now)
@@ -148,7 +152,7 @@ class Engine:
     def _attempt(self, profile: Profile, pod: Pod) -> Node | Failure:
         """While nothing changes, a pod fails as its sibling did."""
         shares = profile.repeatable and not pod.nominated
-        if self._failures_version != self.cluster.tables.version:
+        if self._failures_version != self.cluster.version:
             self._failures.clear()
         elif shares and (failure := self._failures.get(pod.template)):
             return failure
@@ -157,7 +161,7 @@ class Engine:
             if len(self._failures) > 1024:
                 self._failures.clear()
             self._failures[pod.template] = result
-            self._failures_version = self.cluster.tables.version
+            self._failures_version = self.cluster.version
         return result
 
     def _track(self, old: Pod | None, new: Pod | None) -> None:
@@ -202,6 +206,6 @@ class Engine:
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._waker.record_changed(kind, old, new)
         if kind is Kind.POD_GROUP and (group := new or old):
-            members = self.cluster.tables.gangs.get(group.key)
+            members = self.cluster.gangs.get(group.key)
             self._waker.wake(list(members.pending) if members else (), "PodGroupUpdate")
             self._gangs.changed(group.key)

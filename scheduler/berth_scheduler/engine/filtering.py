@@ -12,7 +12,8 @@ from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask, Rows
 from berth_scheduler.state.cluster import Cluster
-from berth_scheduler.state.nodes import Nodes, PodDelta
+from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.state.view import PodDelta, View
 
 
 class Objection(NamedTuple):
@@ -109,7 +110,7 @@ class Filters:
 
     def nominated(self, rows: Rows | None = None) -> PodDelta | None:
         """The pods that this one must leave room for, on these rows or on all."""
-        nominations = self._cluster.tables.nominations
+        nominations = self._cluster.nominations
         if not nominations.pods:
             return None
         slots, positions, ids = nominations.ahead_of(self.pod)
@@ -125,7 +126,7 @@ class Filters:
 
     def judge(self, rows: Rows | None = None) -> Verdict:
         """Filter all nodes, or only these rows, as they are now."""
-        view = self._cluster.nodes if rows is None else Nodes(self._cluster.tables, rows)
+        view = self._cluster.nodes if rows is None else self._cluster.subset(rows)
         return self.judge_view(view, self.nominated(rows))
 
     def judge_view(self, view: Nodes, nominated: PodDelta | None) -> Verdict:
@@ -136,7 +137,7 @@ class Filters:
             return Verdict(
                 size, [Objection(plugin, Rejection(np.ones(size, bool), message), False)]
             )
-        objections = self._run(view.moved(nominated), True) if nominated else []
+        objections = self._run(View(view, nominated), True) if nominated else []
         return Verdict(size, objections + self._run(view, False))
 
     def _run(self, view: Nodes, with_nominated: bool) -> list[Objection]:

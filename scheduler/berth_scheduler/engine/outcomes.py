@@ -45,7 +45,7 @@ class Outcomes:
         cluster = self._cluster
         for victim in victims:
             cluster.mark_preempted(victim, True)
-        rivals = cluster.tables.nominations.on(node_name) if victims else ()
+        rivals = cluster.nominations.on(node_name) if victims else ()
         displaced = [p for p in rivals if p.priority < pod.priority and not _allies(p, pod)]
         for other in displaced:
             cluster.nominate(other, "")

@@ -13,18 +13,19 @@ from berth_scheduler.state.cluster import Cluster
 class Placement(NamedTuple):
     pod: Pod
     node: Node
-    pre_binds: list[PreBind]
+    pre_binds: dict[str, PreBind]
+    """By the name of the plugin."""
     reserved: list[Plugin]
 
 
 def place(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Placement:
     """Inside a trial, all of it is undone at the end. Raises `PluginError`, having done nothing."""
-    placement = Placement(pod, node, [], [])
+    placement = Placement(pod, node, {}, [])
     for plugin in profile.binders:
         stage = "PreBind"
         try:
             if pre_bind := plugin.pre_bind(pod, node, cluster.nodes):
-                placement.pre_binds.append(pre_bind)
+                placement.pre_binds[plugin.name] = pre_bind
                 for write in pre_bind.writes:
                     cluster.assume_record(write.kind, write.result)
             stage = "Reserve"
@@ -43,7 +44,7 @@ def place(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Placement
 def release(placement: Placement, cluster: Cluster) -> None:
     """Give up a placement that will not be bound."""
     _unreserve(placement)
-    for pre_bind in placement.pre_binds:
+    for pre_bind in placement.pre_binds.values():
         for write in pre_bind.writes:
             cluster.forget_record(write.kind, write.result)
     cluster.forget(placement.pod)

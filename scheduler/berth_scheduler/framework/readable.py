@@ -31,7 +31,7 @@ class Readable(Plugin):
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
         if pod.spec.problem:
             raise Unschedulable(pod.spec.problem)
-        if nodes.any_opaque_pod() or nodes.memo("any unreadable", _any_unreadable):
+        if nodes.any_unreadable_pod() or nodes.memo("any unreadable", _any_unreadable):
             return _check
         return None
 

@@ -31,9 +31,7 @@ class SelectorRecord(Record, frozen=True):
     def index_keys(self) -> list[IndexKeys]:
         if self.selector is None:
             return [()]
-        return [
-            tuple((self.namespace, trait) for trait in clue) for clue in self.selector.index_keys()
-        ]
+        return [tuple((self.namespace, key) for key in keys) for keys in self.selector.index_keys()]
 
 
 class _PlainSpec(Wire):

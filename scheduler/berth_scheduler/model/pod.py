@@ -68,17 +68,17 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
     empty_dir: bool = False
     host_path: bool = False
 
-    def traits(self) -> list[Hashable]:
-        """The keys under which indexes find it."""
+    def keys(self) -> list[Hashable]:
+        """The index keys under which tallies and retries find it."""
         spec = self.spec
-        traits: list[Hashable] = [*self.labels.items(), namespace_key(self.namespace)]
-        traits += spec.requests.held
-        traits += spec.pod_rules.terms()
+        keys: list[Hashable] = [*self.labels.items(), namespace_key(self.namespace)]
+        keys += spec.requests.held
+        keys += spec.pod_rules.terms()
         if spec.host_ports or self.claims or self.disks:
-            traits += {(port.protocol, port.port) for port in spec.host_ports}
-            traits += {claim_key(self.namespace, claim.name) for claim in self.claims}
-            traits += {disk.identity for disk in self.disks}
-        return traits
+            keys += {(port.protocol, port.port) for port in spec.host_ports}
+            keys += {claim_key(self.namespace, claim.name) for claim in self.claims}
+            keys += {disk.identity for disk in self.disks}
+        return keys
 
 
 def namespace_key(namespace: str) -> Hashable:

@@ -10,7 +10,7 @@ from berth_scheduler.model.wire import Labels, StrictWire
 
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
 IndexKeys = tuple[Hashable, ...]
-"""Traits of which a matching object must have at least one. A label's trait is (key, value)."""
+"""Index keys of which a matching object has at least one. A label's index key is (key, value)."""
 
 _INTEGER = re.compile(r"[+-]?\d{1,63}", re.ASCII)
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?", re.ASCII)

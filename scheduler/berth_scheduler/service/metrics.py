@@ -89,15 +89,15 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Runs on the health thread, so it copies each table in one step before reading it."""
-        mirror, queue, tables = self._mirror, self._queue, self._mirror.cluster.tables
+        mirror, queue, cluster = self._mirror, self._queue, self._mirror.cluster
         watches = mirror.watches.values()
         arrivals = collections.Counter(dict(self._past_arrivals))
         arrivals.update(dict(queue.arrivals) if queue else {})
         lanes = dict.fromkeys(_WRITES, 0) | {lane.kind: len(lane) for lane in self._lanes}
         sizes = {
-            "nodes": len(tables.nodes.nodes),
-            "pods": sum(map(len, list(tables.hosted.values()))),
-            "assumed_pods": tables.assumed,
+            "nodes": len(cluster.nodes),
+            "pods": cluster.placed_count,
+            "assumed_pods": cluster.assumed_count,
         }
         pending = {place: queue.sizes[place] if queue else 0 for place in _QUEUES}  # type: ignore[index]
         attempts = {labels: sum(series.counts) for labels, series in self._attempts.items()}

@@ -69,7 +69,7 @@ class PreBinds:
 
     def start(self, bind: Bind, done: Callable[[str | None], None]) -> None:
         """`done` is called once: with None when the pod may be bound, or with the problem."""
-        steps = bind.placement.pre_binds
+        steps = bind.placement.pre_binds.values()
         writes = [write for step in steps for write in step.writes]
         deadline = time.monotonic() + max(step.timeout for step in steps)
         waiter = _Waiter(bind, done, deadline, len(writes))
@@ -105,7 +105,7 @@ class PreBinds:
                     self.look_at(waiter)
 
     def look_at(self, waiter: _Waiter) -> None:
-        steps, nodes = waiter.bind.placement.pre_binds, self._cluster.nodes
+        steps, nodes = waiter.bind.placement.pre_binds.values(), self._cluster.nodes
         pod = self._cluster.current(waiter.bind.pod)
         try:
             if pod is None or not pod.assumed:

@@ -63,7 +63,7 @@ class Term:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Schedule until leadership lapses, or until `stop` is set and the binds have ended."""
-        self.cluster.observer = self
+        self.cluster.observers.append(self)
         self._mirror.on_change = self.wake
         self._metrics.term_began(self.engine.queue, self.writer.lanes)
         try:
@@ -74,7 +74,8 @@ class Term:
             self._metrics.term_ended()
             self._metrics.events_dropped.inc(len(self.writer.events))
             self._mirror.on_change = lambda: None
-            self.cluster.observer = None
+            self.cluster.observers.remove(self)
+            self.engine.stop()
 
     async def _decide(self, stop: asyncio.Event) -> None:
         loop, binds = asyncio.get_running_loop(), self.writer.binds
@@ -140,7 +141,6 @@ class Term:
     # The cluster's observer.
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        self.engine.pod_changed(old, new)
         if old and not new:
             self._dispatcher.forget(old)
         if (
@@ -148,16 +148,15 @@ class Term:
             and new.node_name
             and not new.assumed
             and not (old and old.node_name == new.node_name)
-            and self.cluster.tables.assumed
+            and self.cluster.assumed_count
             and _takes_promised_room(new, self.cluster.node(new.node_name))
         ):
             self._metrics.races.inc()
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
-        self.engine.node_changed(old, new)
+        pass
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
-        self.engine.record_changed(kind, old, new)
         self._dispatcher.pre_binds.record_changed(new or old)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -13,12 +14,15 @@ from berth_scheduler.model.pod_reader import read_pod_and_phase
 from berth_scheduler.model.records import Record
 from berth_scheduler.model.storage import Storage
 from berth_scheduler.model.wire import Source, Unreadable
+from berth_scheduler.state.arrays import Rows
+from berth_scheduler.state.gang_members import GangMembers
 from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.state.ranking import Ranking
 from berth_scheduler.state.tables import Tables
 
 
 class Observer(Protocol):
-    """Hears of each change after it is made, except in a trial."""
+    """Hears of each change after it is made, except in trials that begin after it was added."""
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None: ...
 
@@ -29,29 +33,56 @@ class Observer(Protocol):
 
 class Cluster:
     def __init__(self) -> None:
-        self.tables = Tables()
-        self.nodes = Nodes(self.tables)
-        self.objects = self.tables.objects
-        self.pods: Mapping[str, Pod] = self.tables.pods
-        """Every unfinished pod, placed or not, by `namespace/name`."""
-        self.observer: Observer | None = None
+        self._tables = tables = Tables()
+        self.nodes = Nodes(tables)
+        self.objects = tables.objects
+        self.pods: Mapping[str, Pod] = tables.pods
+        """Every unfinished pod, placed or not, by `namespace/name` and in no particular order."""
+        self.gangs: Mapping[str, GangMembers] = tables.gangs
+        """By the key of their PodGroup, whether or not that exists."""
+        self.nominations = tables.nominations
+        self.pod_index = tables.pod_index
+        self.observers: list[Observer] = []
         self.schedulers: Container[str] | None = None
         """Whose nominations keep room. None is everyone's."""
         self._unassumed: dict[tuple[Kind, str], Storage] = {}
+        """For each record that is assumed, the version that the API server last showed."""
         self._undo: list[Callable[[], object]] | None = None
 
+    @property
+    def version(self) -> int:
+        """While it stays the same, so does all that a filter can read."""
+        return self._tables.memos.version
+
+    @property
+    def assumed_count(self) -> int:
+        return self._tables.assumed
+
+    @property
+    def placed_count(self) -> int:
+        """Another thread may ask, so the table is copied in one step before it is read."""
+        return sum(map(len, list(self._tables.hosted.values())))
+
+    def subset(self, rows: Rows) -> Nodes:
+        return Nodes(self._tables, rows)
+
+    def ranking(self) -> Ranking:
+        """Each node's pods in order of importance, brought up to date."""
+        self._tables.ranking.refresh(self._tables.nodes.nodes, self.pod_index)
+        return self._tables.ranking
+
     def node(self, name: str) -> Node | None:
-        row = self.tables.nodes.row_of.get(name)
-        return None if row is None else self.tables.nodes.nodes[row]
+        row = self._tables.nodes.row_of.get(name)
+        return None if row is None else self._tables.nodes.nodes[row]
 
     def pods_on(self, node_name: str) -> Collection[Pod]:
-        return self.tables.hosted.get(node_name, {}).values()
+        return self._tables.hosted.get(node_name, {}).values()
 
     def keys(self, kind: Kind) -> set[str]:
         if kind is Kind.POD:
             return set(self.pods)
         return set(
-            self.tables.nodes.row_of if kind is Kind.NODE else self.tables.store.records[kind]
+            self._tables.nodes.row_of if kind is Kind.NODE else self._tables.store.records[kind]
         )
 
     # What the API server says.
@@ -115,7 +146,7 @@ class Cluster:
         self._set_node(node.name, node)
 
     def put_record(self, kind: Kind, record: Record) -> None:
-        # A relist can repeat the version that an assumption was made over.
+        # A relist can bring the version that an assumption replaced. That must not undo it.
         if self._unassumed.get((kind, record.key)) != record:
             self._set_record(kind, record.key, record, None)
 
@@ -151,29 +182,36 @@ class Cluster:
 
     def assume_record(self, kind: Kind, record: Storage) -> None:
         """Show a claim or volume as it will be after a write, until a newer version arrives."""
-        known = self._unassumed.get((kind, record.key), self.tables.store.records[kind][record.key])
+        known = self._unassumed.get(
+            (kind, record.key), self._tables.store.records[kind][record.key]
+        )
         assert isinstance(known, Storage)
         self._set_record(kind, record.key, record, known)
 
     def forget_record(self, kind: Kind, record: Storage) -> None:
-        if self.tables.store.records[kind].get(record.key) is record:
+        if self._tables.store.records[kind].get(record.key) is record:
             self._set_record(kind, record.key, self._unassumed[kind, record.key], None)
 
     # Trials.
 
     @contextmanager
     def trial(self) -> Iterator[None]:
-        """Undo, on leaving, every change made inside. Trials nest. Never await inside one."""
-        outer = self._undo
+        """Undo, on leaving, every change made inside. Trials nest. Never await inside one.
+
+        The present observers hear nothing of it. One that is added inside, such as an engine that
+        plays a drain, hears the changes inside and is dropped at the end.
+        """
+        outer = self._undo, self.observers, self.schedulers
         log: list[Callable[[], object]] = []
-        self._undo = log
-        try:
-            yield
-        finally:
-            self._undo = []  # Swallows the undoing's own entries, and keeps the observer out.
-            for undo in reversed(log):
-                undo()
-            self._undo = outer
+        self._undo, self.observers = log, []
+        with self._tables.memos.trial():
+            try:
+                yield
+            finally:
+                self._undo, self.observers = None, []  # Undoing is neither logged nor reported.
+                for undo in reversed(log):
+                    undo()
+                self._undo, self.observers, self.schedulers = outer
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Run `undo` when the present trial ends, if there is one."""
@@ -184,34 +222,40 @@ class Cluster:
         old = self.pods.get(key)
         if old is new:
             return
-        self.tables.set_pod(key, old, new)
         if self._undo is not None:
-            self._undo.append(lambda: self._set_pod(key, old))
-        elif self.observer:
-            self.observer.pod_changed(old, new)
+            if old and old.node_name:
+                order = list(self._tables.hosted[old.node_name])
+                self._undo.append(partial(self._tables.order_pods, old.node_name, order))
+            self._undo.append(partial(self._tables.set_pod, key, new, old))
+        self._tables.set_pod(key, old, new)
+        for observer in self.observers:
+            observer.pod_changed(old, new)
 
     def _set_node(self, name: str, new: Node | None) -> None:
-        old = self.node(name)
+        old, tables = self.node(name), self._tables
         if old is new:
             return
-        self.tables.set_node(name, old, new)
         if self._undo is not None:
-            self._undo.append(lambda: self._set_node(name, old))
-        elif self.observer:
-            self.observer.node_changed(old, self.node(name))
+            row, sizes = self.nodes.row_of(name), tables.nodes.image_sizes
+            # An image's size is forgotten with its last holder, and the next may report another.
+            held = {image: sizes[image] for image in old.images} if old else {}
+            self._undo.append(partial(sizes.update, held))
+            self._undo.append(lambda: tables.set_node(name, self.node(name), old, row))
+        tables.set_node(name, old, new)
+        for observer in self.observers:
+            observer.node_changed(old, self.node(name))
 
     def _set_record(
-        self, kind: Kind, key: str, new: Record | None, beneath: Storage | None
+        self, kind: Kind, key: str, new: Record | None, unassumed: Storage | None
     ) -> None:
-        old = self.tables.store.records[kind].get(key)
-        old_beneath = self._unassumed.pop((kind, key), None)
-        if beneath:
-            self._unassumed[kind, key] = beneath
-        elif old == new and not old_beneath:
+        old = self._tables.store.records[kind].get(key)
+        old_unassumed = self._unassumed.pop((kind, key), None)
+        if unassumed:
+            self._unassumed[kind, key] = unassumed
+        elif old == new and not old_unassumed:
             return
-        self.tables.store.set(kind, key, new)
-        self.tables.touch(kind)
         if self._undo is not None:
-            self._undo.append(lambda: self._set_record(kind, key, old, old_beneath))
-        elif self.observer:
-            self.observer.record_changed(kind, old, new)
+            self._undo.append(partial(self._set_record, kind, key, old, old_unassumed))
+        self._tables.set_record(kind, key, old, new)
+        for observer in self.observers:
+            observer.record_changed(kind, old, new)

@@ -14,40 +14,40 @@ class KeyIndex(Generic[T]):
     def __init__(self) -> None:
         # Dicts rather than sets, so that a seeded run repeats.
         self._items: dict[Hashable, dict[T, None]] = {}
-        self._filed: dict[T, IndexKeys] = {}
+        self._keys_of: dict[T, IndexKeys] = {}
 
     def __len__(self) -> int:
-        return len(self._filed)
+        return len(self._keys_of)
 
     def add(self, item: T, index_keys: Sequence[IndexKeys]) -> None:
-        """File `item` under its least crowded clue. With no index_keys it is always a candidate."""
-        clue = (
+        """File `item` under its least crowded keys. With none it is always a candidate."""
+        keys = (
             min(index_keys, key=self._crowd)
             if len(index_keys) > 1
             else index_keys[0]
             if index_keys
             else (_ANY,)
         )
-        self._filed[item] = clue = tuple(dict.fromkeys(clue))
-        for trait in clue:
-            self._items.setdefault(trait, {})[item] = None
+        self._keys_of[item] = keys = tuple(dict.fromkeys(keys))
+        for key in keys:
+            self._items.setdefault(key, {})[item] = None
 
     def discard(self, item: T) -> None:
-        for trait in self._filed.pop(item, ()):
-            items = self._items[trait]
+        for key in self._keys_of.pop(item, ()):
+            items = self._items[key]
             del items[item]
             if not items:
-                del self._items[trait]
+                del self._items[key]
 
-    def under(self, trait: Hashable) -> Collection[T]:
-        return self._items.get(trait, ())
+    def under(self, key: Hashable) -> Collection[T]:
+        return self._items.get(key, ())
 
-    def candidates(self, traits: Iterable[Hashable]) -> Collection[T]:
+    def candidates(self, keys: Iterable[Hashable]) -> Collection[T]:
         found = dict(self._items.get(_ANY, ()))
-        for trait in traits:
-            if items := self._items.get(trait):
+        for key in keys:
+            if items := self._items.get(key):
                 found.update(items)
         return found
 
-    def _crowd(self, clue: IndexKeys) -> int:
-        return sum([len(self._items.get(trait, ())) for trait in clue])
+    def _crowd(self, keys: IndexKeys) -> int:
+        return sum([len(self._items.get(key, ())) for key in keys])

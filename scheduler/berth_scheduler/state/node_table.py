@@ -51,8 +51,10 @@ class NodeTable:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.row_of: dict[str, int] = {}
-        self.images: dict[str, dict[int, int]] = {}
-        """For each image name, its size by row, in the order reported."""
+        self.image_rows: dict[str, set[int]] = {}
+        """By image name, the nodes that hold it."""
+        self.image_sizes: dict[str, int] = {}
+        """As in kube-scheduler, the size first reported stands for as long as any node holds it."""
         self._numbers: BoundedCache[_Column] = BoundedCache(MAX_COLUMNS)
         self._codes: BoundedCache[_CodeColumn] = BoundedCache(MAX_COLUMNS)
 
@@ -65,13 +67,15 @@ class NodeTable:
             self.nodes[row] = node
         self.row_of[node.name] = row
         for name, size in node.images.items():
-            self.images.setdefault(name, {})[row] = size
+            self.image_rows.setdefault(name, set()).add(row)
+            self.image_sizes.setdefault(name, size)
         for columns in self._numbers, self._codes:
             for column in columns.kept():
                 try:
                     column.set(row, node)
                 except (Exception, SystemExit):
-                    # A plugin's fault. It recurs in that plugin, when the column is built anew.
+                    # A plugin's fault must not stop the watch. The column is built again on its
+                    # next use, and then the fault is raised in that plugin.
                     columns.discard(column)
 
     def pop(self) -> Node:
@@ -82,10 +86,10 @@ class NodeTable:
         node = self.nodes[row]
         del self.row_of[node.name]
         for name in node.images:
-            holders = self.images[name]
-            del holders[row]
-            if not holders:
-                del self.images[name]
+            rows = self.image_rows[name]
+            rows.remove(row)
+            if not rows:
+                del self.image_rows[name], self.image_sizes[name]
 
     def column(self, key: Hashable, read: Callable[[Node], Any], dtype: DTypeLike) -> NDArray[Any]:
         """By row, and perhaps longer than there are nodes."""
@@ -97,7 +101,8 @@ class NodeTable:
 
     def domains(self, key: Hashable, read: Callable[[Node], Hashable]) -> Domains:
         column = self._codes[key]
-        # Values outlive their nodes, and host names never repeat: start again when most are dead.
+        # A value keeps its code after its last node has gone, and host names never repeat. So the
+        # codes are dealt again once most of them are unused.
         if column is None or len(column.code_of) > 2 * len(self.nodes) + 16:
             column = _CodeColumn(read, self.nodes)
             self._codes.keep(key, column)

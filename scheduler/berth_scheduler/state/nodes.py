@@ -1,11 +1,9 @@
 """`Nodes`: the cluster as columns, which is all that a plugin sees of it."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import DTypeLike, NDArray
 
 from berth_scheduler.model.constraints import PodTerm
@@ -15,6 +13,7 @@ from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.selectors import Selector
 from berth_scheduler.model.wire import Labels
 from berth_scheduler.state.arrays import Array, Mask, Numbers, Rows, read_only
+from berth_scheduler.state.derived import D
 from berth_scheduler.state.node_table import Domains
 from berth_scheduler.state.tables import Tables
 from berth_scheduler.state.tallies import Matching, Requested, Tally
@@ -24,65 +23,6 @@ T = TypeVar("T")
 _NODES = (Kind.NODE,)
 
 
-class PodDelta:
-    """Pods added to rows of a view, or taken from them. Each row sees only its own."""
-
-    def __init__(
-        self, step: int, positions: Rows, template_ids: Rows, pod_at: Callable[[int], Pod]
-    ) -> None:
-        """`pod_at(i)` is the pod that moves at `positions[i]`; most plugins never need it."""
-        self.step = step
-        self._positions = positions
-        self._template_ids = template_ids
-        self._pod_at = pod_at
-        self._changes: dict[Tally, Numbers] = {}
-
-    def change(self, tally: Tally, tables: Tables, length: int) -> Numbers:
-        if (change := self._changes.get(tally)) is None:
-            weights = tables.pod_index.weights(tally).take(self._template_ids)
-            sums = np.bincount(self._positions, weights, length).astype(np.float64, copy=False)
-            change = self._changes[tally] = sums if self.step > 0 else -sums
-        return change
-
-    def pods(self, position: int) -> list[Pod]:
-        return [self._pod_at(i) for i in self._by_position.get(position, ())]
-
-    @cached_property
-    def _by_position(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
-        for i, position in enumerate(self._positions.tolist()):
-            found.setdefault(position, []).append(i)
-        return found
-
-
-class _MovedPods(Collection[Pod]):
-    """A row's pods after some moves, worked out only if a plugin looks."""
-
-    def __init__(self, pods: Collection[Pod], moves: Sequence[PodDelta], position: int) -> None:
-        self._source = pods, moves, position
-
-    @cached_property
-    def _pods(self) -> list[Pod]:
-        before, moves, position = self._source
-        pods = {pod.key: pod for pod in before}
-        for move in moves:
-            for pod in move.pods(position):
-                if move.step > 0:
-                    pods[pod.key] = pod
-                else:
-                    del pods[pod.key]
-        return list(pods.values())
-
-    def __iter__(self) -> Iterator[Pod]:
-        return iter(self._pods)
-
-    def __len__(self) -> int:
-        return len(self._pods)
-
-    def __contains__(self, pod: object) -> bool:
-        return pod in self._pods
-
-
 class Nodes:
     """All nodes, or some of them. Arrays have one entry a node, in order, and are read-only.
 
@@ -90,7 +30,7 @@ class Nodes:
     preemption. Everything here that counts pods reflects that.
     """
 
-    __slots__ = ("_changes", "_feasible", "_moves", "_parent", "_rows", "_tables", "objects")
+    __slots__ = ("_feasible", "_rows", "_tables", "objects")
 
     def __init__(
         self, tables: Tables, rows: Rows | None = None, feasible: Mask | None = None
@@ -98,9 +38,6 @@ class Nodes:
         self._tables = tables
         self._rows = rows
         self._feasible = feasible
-        self._moves: tuple[PodDelta, ...] = ()
-        self._parent: Nodes | None = None
-        self._changes: dict[Tally, Numbers] = {}
         self.objects = tables.objects
         """Namespaces, Services, claims, volumes and the like."""
 
@@ -108,13 +45,10 @@ class Nodes:
         return len(self._tables.nodes.nodes if self._rows is None else self._rows)
 
     def __getitem__(self, position: int) -> Node:
-        node = self._tables.nodes.nodes[position if self._rows is None else self._rows[position]]
-        if self._moves:
-            return replace(node, pods=_MovedPods(node.pods, self._moves, position))
-        return node
+        return self._tables.nodes.nodes[position if self._rows is None else self._rows[position]]
 
     def __iter__(self) -> Iterator[Node]:
-        if self._rows is None and not self._moves:
+        if self._rows is None:
             return iter(self._tables.nodes.nodes)
         return map(self.__getitem__, range(len(self)))
 
@@ -156,8 +90,8 @@ class Nodes:
 
     def image(self, name: str) -> tuple[list[int], int]:
         """The rows of all nodes that hold an image, and its size as first reported."""
-        holders = self._tables.nodes.images.get(name, {})
-        return list(holders), next(iter(holders.values()), 0)
+        table = self._tables.nodes
+        return list(table.image_rows.get(name, ())), table.image_sizes.get(name, 0)
 
     # What runs on them.
 
@@ -174,25 +108,12 @@ class Nodes:
         return self.tally(Matching(Selector.of(labels), namespaces))
 
     def tally(self, tally: Tally) -> Numbers:
-        sums = self.pick(self._tables.pod_index.sums(tally))
-        return sums + self._change(tally) if self._moves else sums
+        """The sum of `tally.weight` over each node's pods."""
+        return self.pick(self._tables.pod_index.sums(tally))
 
     def change(self, tally: Tally) -> Numbers | None:
         """The part of `tally` that is due to added and removed pods, or None if there are none."""
-        return read_only(self._change(tally)) if self._moves else None
-
-    def _change(self, tally: Tally) -> Numbers:
-        # Start from the nearest view that knows its change, so that a chain of moves is linear.
-        unknown: list[Nodes] = []
-        view = self
-        while view._parent is not None and tally not in view._changes:
-            unknown.append(view)
-            view = view._parent
-        change = view._changes.get(tally)
-        for view in reversed(unknown):
-            own = view._moves[-1].change(tally, self._tables, len(self))
-            change = view._changes[tally] = own if change is None else change + own
-        return self._changes[tally]
+        return None
 
     def terms_selecting(self, pod: Pod, repelling: bool) -> list[PodTerm]:
         """Other pods' terms that match this one: their required anti-affinity, or all the rest."""
@@ -206,7 +127,7 @@ class Nodes:
             if term.covers(pod.namespace, namespace_labels) and term.selects(pod.labels)
         ]
 
-    def any_opaque_pod(self) -> bool:
+    def any_unreadable_pod(self) -> bool:
         return self._tables.pod_index.opaque > 0
 
     def unlisted_namespaces(self) -> set[str]:
@@ -225,6 +146,7 @@ class Nodes:
         return len(self) if self._feasible is None else int(np.count_nonzero(self._feasible))
 
     def narrowed(self, feasible: Mask) -> "Nodes":
+        """The same nodes, with another `feasible`."""
         return Nodes(self._tables, self._rows, read_only(feasible))
 
     def of_feasible(self, values: Array) -> Array:
@@ -242,23 +164,31 @@ class Nodes:
 
         For a node that means its labels, taints, cordon, allocatable or images.
         """
-        tables = self._tables
-        if (kept := tables.memos[key]) is not None:
-            for kind in kinds:
-                if tables.changed_at[kind] > kept[0]:
-                    break
-            else:
-                return kept[1]  # type: ignore[no-any-return]
-        value = compute(Nodes(tables))
+        memos = self._tables.memos
+        if memo := memos.get(key, kinds):
+            return memo[2]  # type: ignore[no-any-return]
+        value = compute(_CopyingNodes(self._tables))
         if isinstance(value, np.ndarray):
             value.setflags(write=False)
-        tables.remember(key, value)
+        memos.keep(key, kinds, value)
         return value
 
-    # For the engine.
+    def derived(self, make: Callable[..., D], *args: Hashable) -> D:
+        """The cluster's own `make(*args)`, up to date. Equal arguments give the same object.
 
-    def moved(self, moves: PodDelta) -> "Nodes":
-        view = Nodes(self._tables, self._rows)
-        view._moves = (*self._moves, moves)
-        view._parent = self
-        return view
+        It shows the whole cluster as it is, without nominations or a preemption's would-be victims.
+        """
+        return self._tables.derived_state(make, args)
+
+
+class _CopyingNodes(Nodes):
+    """What a memo is computed from. A memo can outlive a trial that edits the columns in place."""
+
+    __slots__ = ()
+
+    def pick(self, values: Array) -> Array:
+        return read_only(super().pick(values).copy())
+
+    def grouped(self, key: Hashable, read: Callable[[Node], Hashable]) -> Domains:
+        domains = super().grouped(key, read)
+        return domains._replace(codes=self.pick(domains.codes))

@@ -17,7 +17,7 @@ from berth_scheduler.state.tallies import Tally
 K = TypeVar("K")
 
 MAX_TALLIES = 512
-# Doubles add integers exactly below 2**53, which 1,024 pods under this weight cannot reach.
+# Doubles add integers exactly below 2**53. A node's sum stays there with 1,024 pods of this weight.
 _EXACT_WEIGHT = 2**43
 
 
@@ -49,6 +49,14 @@ class _Column:
         self.shown = read_only(sums)
 
 
+def _weight(tally: Tally, template: Template) -> float:
+    weight = float(tally.weight(template))
+    # Adding a fraction and taking it away again would leave a rounding error in the sum.
+    if weight and not weight.is_integer():
+        raise ValueError(f"a tally's weight must be a whole number, not {weight}")
+    return weight
+
+
 def _release(counter: Counter[K], key: K) -> None:
     counter[key] -= 1
     if not counter[key]:
@@ -64,36 +72,37 @@ class PodIndex:
         self.namespaces: Counter[str] = Counter()
         self.opaque = 0
         self.id_limit = 0
-        self.admitted = 0
-        """Rises whenever an id gets a new meaning."""
-        self._kins: dict[Template, TemplateEntry] = {}
+        self.templates_added = 0
+        """Rises whenever an id is given to a template, so tables by id know that they are old."""
+        self._entries: dict[Template, TemplateEntry] = {}
         self._free_ids: list[int] = []
-        self._by_trait: dict[Hashable, set[TemplateEntry]] = {}
+        self._by_key: dict[Hashable, set[TemplateEntry]] = {}
         self._columns: BoundedCache[_Column] = BoundedCache(MAX_TALLIES)
         self._interested: KeyIndex[_Column] = KeyIndex()
         self._capacity = 0
 
     def id_of(self, template: Template) -> int:
-        return self._kins[template].id
+        return self._entries[template].id
 
     def hold(self, template: Template) -> None:
-        (self._kins.get(template) or self._admit(template)).holders += 1
+        (self._entries.get(template) or self._add_template(template)).holders += 1
 
     def release(self, template: Template) -> None:
-        kin = self._kins[template]
-        kin.holders -= 1
-        if not kin.holders:
-            self._dismiss(kin)
+        entry = self._entries[template]
+        entry.holders -= 1
+        if not entry.holders:
+            self._drop_template(entry)
 
     def count(self, template: Template, row: int, step: int) -> None:
         """Add one pod of a held template to a row, or with a `step` of -1 take one away."""
-        kin = self._kins[template]
-        if total := kin.rows.get(row, 0) + step:
-            kin.rows[row] = total
+        entry = self._entries[template]
+        if total := entry.rows.get(row, 0) + step:
+            entry.rows[row] = total
         else:
-            del kin.rows[row]
-        for column, weight in kin.weights.items():
-            if step < 0 and weight > _EXACT_WEIGHT:  # Its rounding error must not stay behind.
+            del entry.rows[row]
+        for column, weight in entry.weights.items():
+            if step < 0 and not -_EXACT_WEIGHT <= weight <= _EXACT_WEIGHT:
+                # Adding so large a weight rounded the sum, so subtracting it would not undo that.
                 column.sums[row] = sum(
                     other.rows.get(row, 0) * other.weights[column] for other in column.members
                 )
@@ -116,99 +125,110 @@ class PodIndex:
         column = self._columns[tally] or self._start(tally)
         if column.by_id is None:
             column.by_id = np.zeros(2 * self.id_limit)
-            for kin in column.members:
-                column.by_id[kin.id] = kin.weights[column]
+            for entry in column.members:
+                column.by_id[entry.id] = entry.weights[column]
         return column.by_id
 
     def ids(self, tally: Tally) -> list[int]:
         """The templates with any weight, without keeping a column for them."""
-        kins = self._having(self._rarest(tally.index_keys()))
-        return [kin.id for kin in kins if tally.weight(kin.template)]
+        entries = self._having(self._rarest(tally.index_keys()))
+        return [entry.id for entry in entries if tally.weight(entry.template)]
 
     def _rarest(self, index_keys: list[IndexKeys]) -> IndexKeys | None:
         return min(
             index_keys,
-            key=lambda clue: sum([len(self._by_trait.get(trait, ())) for trait in clue]),
+            key=lambda keys: sum([len(self._by_key.get(key, ())) for key in keys]),
             default=None,
         )
 
-    def _having(self, clue: IndexKeys | None) -> Collection[TemplateEntry]:
-        if clue is None:
-            return self._kins.values()
-        return set[TemplateEntry]().union(*[self._by_trait.get(trait, ()) for trait in clue])
+    def _having(self, keys: IndexKeys | None) -> Collection[TemplateEntry]:
+        if keys is None:
+            return self._entries.values()
+        return set[TemplateEntry]().union(*[self._by_key.get(key, ()) for key in keys])
 
     def _start(self, tally: Tally) -> _Column:
         column = _Column(tally)
-        clue = self._rarest(tally.index_keys())
+        keys = self._rarest(tally.index_keys())
+        # A plugin's tally may raise, so nothing is changed until every weight is known.
+        weights = [(entry, _weight(tally, entry.template)) for entry in self._having(keys)]
         rows: list[int] = []
         amounts: list[float] = []
-        for kin in self._having(clue):
-            if weight := self._enrol(kin, column):
-                rows += kin.rows
-                amounts += [weight * count for count in kin.rows.values()]
+        for entry, weight in weights:
+            if weight:
+                self._set_weight(entry, column, weight)
+                rows += entry.rows
+                amounts += [weight * count for count in entry.rows.values()]
         sums = np.bincount(rows, amounts, self._capacity) if rows else np.zeros(self._capacity)
         column.store(sums.astype(np.float64, copy=False))
-        self._interested.add(column, [] if clue is None else [clue])
+        self._interested.add(column, [] if keys is None else [keys])
         for dropped in self._columns.keep(tally, column):
-            self._interested.discard(dropped)
-            for kin in dropped.members:
-                del kin.weights[dropped]
+            self._stop(dropped)
         return column
 
-    def _enrol(self, kin: TemplateEntry, column: _Column) -> float:
-        weight = float(column.tally.weight(kin.template))
-        if weight:
-            kin.weights[column] = weight
-            column.members.add(kin)
-            if column.by_id is not None:
-                column.by_id[kin.id] = weight
-        return weight
+    def _stop(self, column: _Column) -> None:
+        self._interested.discard(column)
+        for entry in column.members:
+            del entry.weights[column]
+
+    def _set_weight(self, entry: TemplateEntry, column: _Column, weight: float) -> None:
+        entry.weights[column] = weight
+        column.members.add(entry)
+        if column.by_id is not None:
+            column.by_id[entry.id] = weight
 
     def _new_id(self) -> int:
         if self._free_ids:
             return self._free_ids.pop()
         self.id_limit += 1
-        if self.id_limit & (self.id_limit - 1) == 0:  # Tables of twice the limit last till here.
+        # `by_id` is made with room for twice the ids, so it is made again each time they double.
+        if self.id_limit & (self.id_limit - 1) == 0:
             for column in self._columns.kept():
                 column.by_id = None
         return self.id_limit - 1
 
-    def _admit(self, template: Template) -> TemplateEntry:
-        kin = self._kins[template] = TemplateEntry(template, self._new_id())
-        self.admitted += 1
-        traits = template.traits()
-        for trait in traits:
-            if (kins := self._by_trait.get(trait)) is not None:
-                kins.add(kin)
+    def _add_template(self, template: Template) -> TemplateEntry:
+        entry = self._entries[template] = TemplateEntry(template, self._new_id())
+        self.templates_added += 1
+        keys = template.keys()
+        for key in keys:
+            if (entries := self._by_key.get(key)) is not None:
+                entries.add(entry)
                 continue
-            self._by_trait[trait] = {kin}
-            if isinstance(trait, PodTerm):
-                self.terms[trait.repels].add(trait, trait.index_keys())
-        for column in self._interested.candidates(traits):
-            self._enrol(kin, column)
+            self._by_key[key] = {entry}
+            if isinstance(key, PodTerm):
+                self.terms[key.repels].add(key, key.index_keys())
+        for column in self._interested.candidates(keys):
+            try:
+                if weight := _weight(column.tally, template):
+                    self._set_weight(entry, column, weight)
+            except (Exception, SystemExit):
+                # A plugin's fault must not stop the watch. The column is built again on its next
+                # use, and then the fault is raised in that plugin.
+                self._columns.discard(column)
+                self._stop(column)
         self.priorities[template.spec.priority] += 1
         self.namespaces[template.namespace] += 1
         self.opaque += template.spec.opaque
-        return kin
+        return entry
 
-    def _dismiss(self, kin: TemplateEntry) -> None:
-        template = kin.template
-        del self._kins[template]
-        self._free_ids.append(kin.id)
-        self._unfile(kin, template.traits())
-        for column in kin.weights:
-            column.members.remove(kin)
+    def _drop_template(self, entry: TemplateEntry) -> None:
+        template = entry.template
+        del self._entries[template]
+        self._free_ids.append(entry.id)
+        self._remove_from_index(entry, template.keys())
+        for column in entry.weights:
+            column.members.remove(entry)
             if column.by_id is not None:
-                column.by_id[kin.id] = 0
+                column.by_id[entry.id] = 0
         _release(self.priorities, template.spec.priority)
         _release(self.namespaces, template.namespace)
         self.opaque -= template.spec.opaque
 
-    def _unfile(self, kin: TemplateEntry, traits: Iterable[Hashable]) -> None:
-        for trait in traits:
-            kins = self._by_trait[trait]
-            kins.remove(kin)
-            if not kins:
-                del self._by_trait[trait]
-                if isinstance(trait, PodTerm):
-                    self.terms[trait.repels].discard(trait)
+    def _remove_from_index(self, entry: TemplateEntry, keys: Iterable[Hashable]) -> None:
+        for key in keys:
+            entries = self._by_key[key]
+            entries.remove(entry)
+            if not entries:
+                del self._by_key[key]
+                if isinstance(key, PodTerm):
+                    self.terms[key.repels].discard(key)

@@ -32,15 +32,15 @@ class RecordSet(Generic[R]):
         self.get = self.all.get
         self._index = index
 
-    def under(self, trait: Hashable) -> list[R]:
-        """Those whose `index_keys` name the trait."""
-        return [self.all[key] for key in self._index.under(trait)]
+    def under(self, key: Hashable) -> list[R]:
+        """Those whose `index_keys` have this one."""
+        return [self.all[key] for key in self._index.under(key)]
 
-    def count_under(self, trait: Hashable) -> int:
-        return len(self._index.under(trait))
+    def count_under(self, key: Hashable) -> int:
+        return len(self._index.under(key))
 
-    def candidates(self, traits: Iterable[Hashable]) -> list[R]:
-        return [self.all[key] for key in self._index.candidates(traits)]
+    def candidates(self, keys: Iterable[Hashable]) -> list[R]:
+        return [self.all[key] for key in self._index.candidates(keys)]
 
 
 class Store:
@@ -61,36 +61,42 @@ class Objects:
     """What plugins may read of a store."""
 
     def __init__(self, store: Store) -> None:
-        def shelf(kind: Kind, _: type[R]) -> RecordSet[R]:
-            return RecordSet(store.records[kind], store.indexes[kind])  # type: ignore[arg-type]
+        self._sets = {kind: RecordSet(store.records[kind], store.indexes[kind]) for kind in Kind}
 
-        self.namespaces = shelf(Kind.NAMESPACE, Namespace)
-        self.services = shelf(Kind.SERVICE, SelectorRecord)
+        def typed(kind: Kind, _: type[R]) -> RecordSet[R]:
+            return self._sets[kind]  # type: ignore[return-value]
+
+        self.namespaces = typed(Kind.NAMESPACE, Namespace)
+        self.services = typed(Kind.SERVICE, SelectorRecord)
         self.controllers = MappingProxyType(
             {
-                ("v1", "ReplicationController"): shelf(Kind.REPLICATION_CONTROLLER, SelectorRecord),
-                ("apps/v1", "ReplicaSet"): shelf(Kind.REPLICA_SET, SelectorRecord),
-                ("apps/v1", "StatefulSet"): shelf(Kind.STATEFUL_SET, SelectorRecord),
+                ("v1", "ReplicationController"): typed(Kind.REPLICATION_CONTROLLER, SelectorRecord),
+                ("apps/v1", "ReplicaSet"): typed(Kind.REPLICA_SET, SelectorRecord),
+                ("apps/v1", "StatefulSet"): typed(Kind.STATEFUL_SET, SelectorRecord),
             }
         )
-        self.budgets = shelf(Kind.BUDGET, Budget)
-        self.pod_groups = shelf(Kind.POD_GROUP, PodGroup)
-        self.volumes = shelf(Kind.VOLUME, Volume)
-        self.claims = shelf(Kind.CLAIM, Claim)
-        self.storage_classes = shelf(Kind.STORAGE_CLASS, StorageClass)
-        self.csi_nodes = shelf(Kind.CSI_NODE, CsiNode)
-        self.csi_drivers = shelf(Kind.CSI_DRIVER, CsiDriver)
-        self.capacities = shelf(Kind.CAPACITY, Capacity)
-        self.attachments = shelf(Kind.ATTACHMENT, Attachment)
+        self.budgets = typed(Kind.BUDGET, Budget)
+        self.pod_groups = typed(Kind.POD_GROUP, PodGroup)
+        self.volumes = typed(Kind.VOLUME, Volume)
+        self.claims = typed(Kind.CLAIM, Claim)
+        self.storage_classes = typed(Kind.STORAGE_CLASS, StorageClass)
+        self.csi_nodes = typed(Kind.CSI_NODE, CsiNode)
+        self.csi_drivers = typed(Kind.CSI_DRIVER, CsiDriver)
+        self.capacities = typed(Kind.CAPACITY, Capacity)
+        self.attachments = typed(Kind.ATTACHMENT, Attachment)
+
+    def of(self, kind: Kind) -> RecordSet[Record]:
+        """The objects of any kind. The attributes above are the same sets, with exact types."""
+        return self._sets[kind]
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.namespaces.get(name)
         return namespace.labels if namespace else {NAMESPACE_NAME: name}
 
-    def selecting(self, shelf: RecordSet[G], namespace: str, labels: Labels) -> list[G]:
+    def selecting(self, records: RecordSet[G], namespace: str, labels: Labels) -> list[G]:
         """The Services or budgets of a namespace whose selector matches these labels."""
         return [
             group
-            for group in shelf.candidates([(namespace, label) for label in labels.items()])
+            for group in records.candidates([(namespace, label) for label in labels.items()])
             if group.namespace == namespace and group.selector and group.selector.matches(labels)
         ]

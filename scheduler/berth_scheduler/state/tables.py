@@ -1,29 +1,22 @@
-"""The cluster's tables, and the two edits that keep them consistent: set a pod, set a node."""
+"""The cluster's tables, and the three edits that keep them consistent: pod, node and record."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import cast
 
 from msgspec.structs import replace
 
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import GANG_LABEL, Pod
-from berth_scheduler.state.bounded_cache import BoundedCache
+from berth_scheduler.model.records import Record
+from berth_scheduler.state.derived import D, DerivedStates
+from berth_scheduler.state.gang_members import GangMembers
+from berth_scheduler.state.memos import Memos
 from berth_scheduler.state.node_table import NodeTable
 from berth_scheduler.state.nominations import Nominations
 from berth_scheduler.state.pod_index import PodIndex
 from berth_scheduler.state.ranking import Ranking
 from berth_scheduler.state.store import Objects, Store
-
-MAX_MEMOS = 1024
-
-
-class Members:
-    """The pods of one gang that are not terminating, by key."""
-
-    def __init__(self) -> None:
-        self.bound: dict[str, Pod] = {}
-        self.pending: dict[str, Pod] = {}
 
 
 class Tables:
@@ -31,7 +24,7 @@ class Tables:
         self.pods: dict[str, Pod] = {}
         self.hosted: dict[str, dict[str, Pod]] = {}
         """Pods by node name, whether or not that node exists."""
-        self.gangs: dict[str, Members] = {}
+        self.gangs: dict[str, GangMembers] = {}
         self.assumed = 0
         self.nodes = NodeTable()
         self.pod_index = PodIndex()
@@ -39,20 +32,31 @@ class Tables:
         self.ranking = Ranking()
         self.store = Store()
         self.objects = Objects(self.store)
-        self.version = 0
-        """Rises with every change that a built-in rule could see."""
-        self.changed_at = dict.fromkeys(Kind, 0)
-        self.memos: BoundedCache[tuple[int, Any]] = BoundedCache(MAX_MEMOS)
+        self.memos = Memos()
+        self._derived = DerivedStates()
 
-    def touch(self, kind: Kind) -> None:
-        self.version += 1
-        self.changed_at[kind] = self.version
+    def derived_state(self, make: Callable[..., D], args: tuple[Hashable, ...]) -> D:
+        if (state := self._derived.get((make, args))) is not None:
+            return cast(D, state)
+        records = self.store.records.items()
+        return self._derived.start(
+            (make, args),
+            make(*args),
+            {
+                "record_changed": ((kind, None, r) for kind, of in records for r in of.values()),
+                "node_changed": ((None, node) for node in self.nodes.nodes),
+                "add": ((pod,) for pods in self.hosted.values() for pod in pods.values()),
+            },
+        )
 
-    def remember(self, key: Hashable, value: Any) -> None:
-        self.memos.keep(key, (self.version, value))
+    def set_record(self, kind: Kind, key: str, old: Record | None, new: Record | None) -> None:
+        self.store.set(kind, key, new)
+        self.memos.changed(kind)
+        self._derived.notify("record_changed", kind, old, new)
 
     def set_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        # Hold before release, so that a template that stays is not taken apart and put together.
+        # Hold the new template before releasing the old. They are often the same one, which would
+        # otherwise leave the index only to enter it again.
         if new and (new.node_name or new.nominated):
             self.pod_index.hold(new.template)
         recount = not (
@@ -72,12 +76,14 @@ class Tables:
         if pod.node_name:
             self.hosted.setdefault(pod.node_name, {})[pod.key] = pod
             self._count(pod, 1, recount)
+            if self._derived.listeners["add"]:
+                self._derived.notify("add", pod)
         elif pod.nominated:
             row = self.nodes.row_of.get(pod.nominated, -1)
             self.nominations.add(pod, row, self.pod_index.id_of(pod.template))
-            self.touch(Kind.POD)
+            self.memos.changed(Kind.POD)
         if GANG_LABEL in pod.labels and (gang := pod.gang) and not pod.terminating:
-            members = self.gangs.get(gang) or self.gangs.setdefault(gang, Members())
+            members = self.gangs.get(gang) or self.gangs.setdefault(gang, GangMembers())
             (members.bound if pod.node_name else members.pending)[pod.key] = pod
 
     def _leave(self, pod: Pod, recount: bool) -> None:
@@ -85,9 +91,11 @@ class Tables:
             del self.hosted[pod.node_name][pod.key]
             self._count(pod, -1, recount)
             self._drop_if_unused(pod.node_name)
+            if self._derived.listeners["remove"]:
+                self._derived.notify("remove", pod)
         elif pod.nominated:
             self.nominations.remove(pod)
-            self.touch(Kind.POD)
+            self.memos.changed(Kind.POD)
         if GANG_LABEL in pod.labels and (gang := pod.gang) and not pod.terminating:
             members = self.gangs[gang]
             del (members.bound if pod.node_name else members.pending)[pod.key]
@@ -101,37 +109,62 @@ class Tables:
             self.ranking.stale.add(row)
             if recount:
                 self.pod_index.count(pod.template, row, step)
-                self.touch(Kind.POD)
+            self.memos.changed(Kind.POD if recount else None)
 
     def _drop_if_unused(self, node_name: str) -> None:
         if not self.hosted[node_name] and node_name not in self.nodes.row_of:
             del self.hosted[node_name]
 
-    def set_node(self, name: str, old: Node | None, new: Node | None) -> None:
-        table = self.nodes
+    def order_pods(self, node_name: str, keys: list[str]) -> None:
+        """Put a node's pods in this order. It decides between victims that are otherwise equal."""
+        pods = self.hosted[node_name]
+        for key in keys:
+            pods[key] = pods.pop(key)
+
+    def set_node(
+        self, name: str, old: Node | None, new: Node | None, row: int | None = None
+    ) -> None:
+        """A node that is added takes `row` if that is given, and otherwise the next one."""
         if new:
             new = replace(new, pods=self.hosted.setdefault(name, {}).values())
         if old and new:
-            table.put(table.row_of[name], new)
-            if old.places_like(new) and old.images == new.images:
-                return
+            self.nodes.put(self.nodes.row_of[name], new)
         elif new:
-            self.pod_index.reserve(len(table.nodes) + 1)
-            table.put(len(table.nodes), new)
-            self._seat(new, table.row_of[name], 1)
+            self._insert_node(new, len(self.nodes.nodes) if row is None else row)
         elif old:
-            # The last node takes the freed row, so that rows stay dense and need no mask.
-            row = table.row_of[name]
-            last = table.pop()
-            self._seat(last, len(table.nodes), -1)
-            if last.name != name:
-                table.put(row, last)
-                self._seat(old, row, -1)
-                self._seat(last, row, 1)
-            self._drop_if_unused(name)
-        self.touch(Kind.NODE)
+            self._remove_node(old)
+        # Kubelets report often, and memos may not read the fields that those reports change.
+        alike = old and new and old.places_like(new) and old.images == new.images
+        self.memos.changed(None if alike else Kind.NODE)
+        self._derived.notify("node_changed", old, new)
 
-    def _seat(self, node: Node, row: int, step: int) -> None:
+    def _remove_node(self, node: Node) -> None:
+        """The last node takes the freed row, so that rows stay dense and need no mask."""
+        table = self.nodes
+        row, last = table.row_of[node.name], table.pop()
+        self._count_pods(last, len(table.nodes), -1)
+        if last.name != node.name:
+            table.put(row, last)
+            self._count_pods(node, row, -1)
+            self._count_pods(last, row, 1)
+        self._drop_if_unused(node.name)
+
+    def _insert_node(self, node: Node, row: int) -> None:
+        """The exact opposite of `_remove_node`: a node that holds the row goes to the end."""
+        table = self.nodes
+        end = len(table.nodes)
+        self.pod_index.reserve(end + 1)
+        if row == end:
+            table.put(row, node)
+        else:
+            displaced = table.nodes[row]
+            table.put(row, node)
+            table.put(end, displaced)
+            self._count_pods(displaced, row, -1)
+            self._count_pods(displaced, end, 1)
+        self._count_pods(node, row, 1)
+
+    def _count_pods(self, node: Node, row: int, step: int) -> None:
         for pod in node.pods:
             self.pod_index.count(pod.template, row, step)
         self.ranking.stale.add(row)

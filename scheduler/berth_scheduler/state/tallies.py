@@ -13,10 +13,11 @@ class Tally(Hashable, Protocol):
     """Equal tallies share one column, so `weight` may depend on nothing but the tally's fields."""
 
     def weight(self, pod: Template) -> float:
-        """What one such pod adds to its node."""
+        """What one such pod adds to its node: a whole number."""
 
     def index_keys(self) -> list[IndexKeys]:
-        """Traits that narrow the search. A pod with any weight meets every clue."""
+        """Spares weighing every pod. A pod with any weight has one key out of each entry."""
+        return []
 
 
 class Requested(Struct, frozen=True):

@@ -172,12 +172,12 @@ def weather(seed):
     storm.calm()
 
     cluster = storm.cluster
-    assert not cluster.tables.assumed
-    for each in cluster.tables.nominations.pods:  # Only a partly bound gang may keep room.
-        assert cluster.tables.gangs[each.gang].bound
+    assert not cluster.assumed_count
+    for each in cluster.nominations.pods:  # Only a partly bound gang may keep room.
+        assert cluster.gangs[each.gang].bound
         assert missing_members(each.gang, cluster) > 0
     present = [obj for (kind, key), obj in storm.objects.items() if key in cluster.keys(kind)]
-    for each in cluster.tables.nominations.pods:
+    for each in cluster.nominations.pods:
         storm.objects[Kind.POD, each.key]["status"] = {"nominatedNodeName": each.nominated}
     gangs, queue = storm.engine._gangs, storm.engine.queue
     excused = {f"default/{MOTLEY}", *(g for g, vigil in gangs._vigils.items() if vigil.outlasted)}
@@ -186,7 +186,7 @@ def weather(seed):
     assert first is None or first.gang in excused
 
     storm.delete(*[each.name for each in cluster.pods.values()])
-    assert not (queue.entries or queue.parking or cluster.tables.gangs)
+    assert not (queue.entries or queue.parking or cluster.gangs)
     assert not (gangs._vigils or gangs._promises or gangs._due)
 
 

@@ -67,7 +67,7 @@ def _start_new_workloads(
     submissions = submit(snapshot, cluster)
     snapshot.notes += bind_on_placement(cluster, live=snapshot.live)
     report = simulation.run(submissions, "")
-    cluster.observer = None
+    cluster.observers.clear()
     left = f"; {report.left:,} more did not fit even before the drain" if report.left else ""
     snapshot.notes.append(f"first placed {counted(report.placed, 'pod')} of new workloads{left}")
 

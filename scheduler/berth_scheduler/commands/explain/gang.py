@@ -24,9 +24,7 @@ class GangTrial:
         self._gang, self._needed, self._profile, self._cluster = gang, needed, profile, cluster
         self.group = cluster.objects.pod_groups.all[gang]
         self.members = [
-            pod
-            for pod in cluster.tables.gangs[gang].pending.values()
-            if not profile.holds_back(pod)
+            pod for pod in cluster.gangs[gang].pending.values() if not profile.holds_back(pod)
         ]
 
     def seat(self, *, may_preempt: bool = False) -> GangPlacement:

@@ -17,7 +17,8 @@ from berth_scheduler.plugins.shared.spread_domains import Layout, layout, own_co
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.key_index import KeyIndex
-from berth_scheduler.state.nodes import Nodes, PodDelta
+from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.state.view import PodDelta, View
 
 _AMONG_PODS = Profile.of("affinity", [InterPodAffinity()])
 _OTHERS_RULES = "existing pods"
@@ -93,11 +94,14 @@ class ConstraintIndex:
 
     def __init__(self, cluster: Cluster, namespace: str | None) -> None:
         """Pods outside `namespace` are not examined, but their affinity is still looked after."""
-        self._cluster, self._row_of = cluster, cluster.tables.nodes.row_of
+        self._cluster, self._row_of = (
+            cluster,
+            {node.name: row for row, node in enumerate(cluster.nodes)},
+        )
         self.kin: dict[Template, list[str]] = defaultdict(list)
         """The keys of unfinished pods, placed or not."""
-        for key, pod in cluster.pods.items():
-            self.kin[pod.template].append(key)
+        for key in sorted(cluster.pods):
+            self.kin[cluster.pods[key].template].append(key)
         self.spreadings: list[SpreadConstraint] = []
         self.bound_by_affinity: list[Template] = []
         self._spreadings: KeyIndex[SpreadConstraint] = KeyIndex()
@@ -172,10 +176,10 @@ class ConstraintIndex:
             yield "node affinity", unwanted(cluster.nodes, pod.spec.node_rules)[rows]
         if pod.spec.pod_rules.affinity or pod.spec.pod_rules.anti_affinity:
             # Each row is judged without its own pod.
-            id_of = cluster.tables.pod_index.id_of
+            id_of = cluster.pod_index.id_of
             ids = np.array([id_of(each.template) for each in pods], np.intp)
             without = PodDelta(-1, np.arange(len(pods)), ids, pods.__getitem__)
-            view = Nodes(cluster.tables, rows).moved(without)
+            view = View(cluster.subset(rows), without)
             # With no labels, other pods' terms pass it by. Only its own affinity reads them.
             bare = pod if pod.spec.pod_rules.affinity else replace(pod, labels={})
             filters = Filters(_AMONG_PODS, bare, cluster)

@@ -15,6 +15,7 @@ from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
 from berth_scheduler.plugins.shared.node_matching import blocking_taints
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.state.view import View
 
 _FIT = NodeResourcesFit.name
 
@@ -41,7 +42,7 @@ class Misses:
             self.rules[rule] = rejection.mask | self.rules.get(rule, False)
 
         nominated = filters.nominated()
-        view = cluster.nodes.moved(nominated) if nominated else cluster.nodes
+        view = View(cluster.nodes, nominated) if nominated else cluster.nodes
         fit = next((each for each in profile.filters if isinstance(each, NodeResourcesFit)), None)
         self.needs = fit.needs(pod) if fit else {}
         self.free: dict[str, Numbers] = {name: view.free(name) for name in self.needs}

@@ -50,7 +50,7 @@ class GangWait:
 
 def missing_members(gang: str, cluster: Cluster) -> int | None:
     """How many more members must be bound, or None if the PodGroup does not exist."""
-    group, members = cluster.objects.pod_groups.get(gang), cluster.tables.gangs.get(gang)
+    group, members = cluster.objects.pod_groups.get(gang), cluster.gangs.get(gang)
     if group is None:
         return None
     bound = len(members.bound) if members else 0
@@ -80,7 +80,7 @@ class GangCoordinator:
 
     def changed(self, gang: str, wake: bool = False) -> None:
         """Put a partly bound gang first in line. One member is enough: it brings the others."""
-        members = self._cluster.tables.gangs.get(gang)
+        members = self._cluster.gangs.get(gang)
         if not members:
             self._promises.pop(gang, None)
         if not (members and members.pending):
@@ -113,7 +113,7 @@ class GangCoordinator:
         needed = missing_members(gang, cluster)
         if needed is not None and needed <= 0:
             if self._vigils.pop(gang, None):  # Others were waiting for the gang, not for room.
-                for key in cluster.tables.gangs[gang].pending:
+                for key in cluster.gangs[gang].pending:
                     if (other := self._queue.entries.get(key)) and other.place == "unschedulable":
                         self._queue.activate(other, "PodGroupUpdate")
             return None
@@ -137,7 +137,7 @@ class GangCoordinator:
 
     def _quorum(self, pod: Pod, needed: int) -> list[Pod]:
         """The members that are ready to schedule, or none if they are too few."""
-        pending, vigil = self._cluster.tables.gangs[pod.gang].pending, self._vigils[pod.gang]
+        pending, vigil = self._cluster.gangs[pod.gang].pending, self._vigils[pod.gang]
         # Ask the known absentees first: asking all, as each is ungated, would be quadratic.
         spare, still = len(pending) - needed, list[str]()
         while vigil.absent and len(still) <= spare:
@@ -154,7 +154,7 @@ class GangCoordinator:
 
     def _ready(self, pod: Pod) -> list[Pod]:
         """`pod` has just passed the gates, and would be lost if they now said otherwise."""
-        pending = self._cluster.tables.gangs[pod.gang].pending
+        pending = self._cluster.gangs[pod.gang].pending
         return [other for other in pending.values() if other is pod or self._admitted(other)]
 
     def _admitted(self, pod: Pod) -> bool:
@@ -167,7 +167,7 @@ class GangCoordinator:
 
     def _lacking(self, pod: Pod, group: PodGroup | None, why: str) -> list[Decision]:
         gang = pod.gang
-        members, vigil = self._cluster.tables.gangs[gang], self._vigils[gang]
+        members, vigil = self._cluster.gangs[gang], self._vigils[gang]
         message = self._message(gang, group, why)
         keeps_room = bool(group and members.bound) and not self._expired(gang, group)
         pods = [pod] if vigil.told == (message, keeps_room) else self._ready(pod)

@@ -14,7 +14,7 @@ from berth_scheduler.state.cluster import Cluster
 
 def outstanding(gang: str, cluster: Cluster) -> Counter[str]:
     """The part of `minResources` that the gang's bound members do not cover."""
-    group, members = cluster.objects.pod_groups.get(gang), cluster.tables.gangs.get(gang)
+    group, members = cluster.objects.pod_groups.get(gang), cluster.gangs.get(gang)
     if not (group and group.min_resources and members and members.bound):
         return Counter()
     left = Counter(group.min_resources)

@@ -94,7 +94,7 @@ class GangPlacer:
         return self._profiles[pod.spec.scheduler_name]
 
     def _outranks_some(self) -> bool:
-        lowest = min(self._cluster.tables.pod_index.priorities, default=2**31)
+        lowest = min(self._cluster.pod_index.priorities, default=2**31)
         return any(pod.priority > lowest and pod.spec.may_preempt for pod in self._members)
 
     def _feasible(self, pod: Pod) -> Mask:

@@ -7,16 +7,17 @@ import numpy as np
 from berth_scheduler.model.groups import Budget
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod, Template
+from berth_scheduler.model.records import Record
 from berth_scheduler.state.arrays import Mask, Rows
 from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.state.derived import DerivedState
 from berth_scheduler.state.tallies import Matching
 
 
-class _Guarded(Matching, frozen=True):
+class _Covered(Matching, frozen=True):
     def weight(self, pod: Template) -> float:
-        return bool(pod.labels) and Matching.weight(
-            self, pod
-        )  # As upstream, whatever the selector.
+        # kube-scheduler takes a pod without labels to be in no budget, whatever the selector.
+        return bool(pod.labels) and Matching.weight(self, pod)
 
 
 class Allowances:
@@ -67,35 +68,47 @@ def guards(budget: Budget) -> bool:
     return budget.selector is not None and bool(budget.selector.requirements)
 
 
+class _Budgets(DerivedState):
+    """Keeps the budgets' allowances until a budget changes, or a new template gets an id."""
+
+    def __init__(self) -> None:
+        self._built: tuple[int, list[Budget], Allowances] | None = None
+
+    def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
+        if kind is Kind.BUDGET:
+            self._built = None
+
+    def current(self, cluster: Cluster) -> tuple[list[Budget], Allowances]:
+        index = cluster.pod_index
+
+        def members(budget: Budget) -> list[int]:
+            assert budget.selector
+            return index.ids(_Covered(budget.selector, frozenset((budget.namespace,))))
+
+        if self._built is None or self._built[0] != index.templates_added:
+            budgets = [budget for budget in cluster.objects.budgets.all.values() if guards(budget)]
+            sets = ((members(budget), budget.allowed) for budget in budgets)
+            self._built = index.templates_added, budgets, Allowances(index.id_limit, sets)
+        return self._built[1:]
+
+
 def disruption_allowances(cluster: Cluster) -> tuple[Allowances, list[tuple[Pod, int]]]:
     """The budgets, and the pods that one of them, by its number, has already counted."""
-    pod_index = cluster.tables.pod_index
-    budgets = [budget for budget in cluster.objects.budgets.all.values() if guards(budget)]
-
-    def members(budget: Budget) -> list[int]:
-        assert budget.selector
-        return pod_index.ids(_Guarded(budget.selector, frozenset((budget.namespace,))))
-
-    # One entry that is emptied, since a key that changes with each template would flood the memo.
-    kept = cluster.nodes.memo("budgets", lambda _: dict[int, Allowances](), [Kind.BUDGET])
-    if pod_index.admitted not in kept:
-        kept.clear()
-        sets = ((members(budget), budget.allowed) for budget in budgets)
-        kept[pod_index.admitted] = Allowances(pod_index.id_limit, sets)
+    budgets, allowances = cluster.nodes.derived(_Budgets).current(cluster)
     counted = [
         (pod, number)
         for number, budget in enumerate(budgets)
         for name in budget.disrupted
         if (pod := cluster.pods.get(f"{budget.namespace}/{name}"))
     ]
-    return kept[pod_index.admitted], counted
+    return allowances, counted
 
 
 def gang_allowances(cluster: Cluster) -> Allowances:
     """A running gang can spare the members above its minimum."""
-    pod_index = cluster.tables.pod_index
+    pod_index = cluster.pod_index
     sets = []
-    for key, members in cluster.tables.gangs.items():
+    for key, members in cluster.gangs.items():
         group = cluster.objects.pod_groups.get(key)
         if group and (spare := len(members.bound) + group.succeeded - group.min_member) >= 0:
             templates = {pod.template for pod in members.bound.values()}

@@ -18,7 +18,9 @@ from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
-from berth_scheduler.state.nodes import Nodes, PodDelta
+from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.state.ranking import Ranking
+from berth_scheduler.state.view import PodDelta, View
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -44,8 +46,8 @@ class NoCandidate(NamedTuple):
 class _Pool:
     """The pods below a priority on some nodes, as flat arrays: by node, most important first."""
 
-    def __init__(self, cluster: Cluster, rows: Rows, lower: Mask) -> None:
-        self._ranking = ranking = cluster.tables.ranking
+    def __init__(self, ranking: Ranking, rows: Rows, lower: Mask) -> None:
+        self._ranking = ranking
         self.rows = rows
         self.positions, self._columns = np.nonzero(lower)
         self._cells = rows[self.positions] * lower.shape[1] + self._columns
@@ -59,7 +61,7 @@ class _Pool:
         places = range(*np.searchsorted(self.positions, [*position, *position + 1] or [0, 0]))
         return next((place for place in places if self.pod(place).key == pod.key), None)
 
-    def moves(self, step: int, places: Rows) -> PodDelta:
+    def delta(self, step: int, places: Rows) -> PodDelta:
         return PodDelta(
             step, self.positions[places], self.ids[places], lambda i: self.pod(places[i])
         )
@@ -85,7 +87,7 @@ def preempt(
     filters: Filters, evictable: Mask, cluster: Cluster, rng: Random
 ) -> Candidate | NoCandidate:
     """`evictable` has the nodes that were rejected for a reason that evictions could cure."""
-    pod, tables = filters.pod, cluster.tables
+    pod = filters.pod
     if not pod.spec.may_preempt:
         return NoCandidate("not eligible due to preemptionPolicy=Never.", keeps_nomination=True)
     nominated_row = cluster.nodes.row_of(pod.nominated)
@@ -95,10 +97,10 @@ def preempt(
 
     rows = np.flatnonzero(evictable)
     reasons = Counter({_NOT_HELPFUL: len(evictable) - len(rows), _NO_VICTIMS: len(rows)})
-    if not len(rows) or min(tables.pod_index.priorities, default=pod.priority) >= pod.priority:
+    if not len(rows) or min(cluster.pod_index.priorities, default=pod.priority) >= pod.priority:
         return NoCandidate(unavailable(len(evictable), reasons))
-    tables.ranking.refresh(tables.nodes.nodes, tables.pod_index)
-    lower = tables.ranking.priorities[rows] < pod.priority
+    ranking = cluster.ranking()
+    lower = ranking.priorities[rows] < pod.priority
     if pod.gang:
         _spare_own_gang(pod, rows, lower, cluster)
     some = lower.any(axis=1)
@@ -106,8 +108,8 @@ def preempt(
     if not some.any():
         return NoCandidate(unavailable(len(evictable), reasons))
 
-    pool = _Pool(cluster, rows[some], lower[some])
-    emptied = Nodes(tables, pool.rows).moved(pool.moves(-1, np.arange(len(pool.ids))))
+    pool = _Pool(ranking, rows[some], lower[some])
+    emptied = View(cluster.subset(pool.rows), pool.delta(-1, np.arange(len(pool.ids))))
     nominated = filters.nominated(pool.rows)
     verdict = filters.judge_view(emptied, nominated)
     if verdict.feasible_count:
@@ -122,12 +124,12 @@ def preempt(
 
 
 def _spare_own_gang(pod: Pod, rows: Rows, lower: Mask, cluster: Cluster) -> None:
-    members = cluster.tables.gangs.get(pod.gang)
+    members = cluster.gangs.get(pod.gang)
     for member in members.bound.values() if members else ():
         if member.priority < pod.priority and not member.template.mirror:
             row = cluster.nodes.row_of(member.node_name)
             if row is not None:
-                lower[rows == row, cluster.tables.ranking.pods[row].index(member)] = False
+                lower[rows == row, cluster.ranking().pods[row].index(member)] = False
 
 
 def _breaches(pool: _Pool, cluster: Cluster) -> tuple[Mask, Mask]:
@@ -162,14 +164,14 @@ def _victims(
     rounds = np.split(places[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1])
     victim = np.zeros(len(pool.ids), np.bool_)
     for returning in rounds:
-        trial = view.moved(pool.moves(1, returning))
+        trial = View(view, pool.delta(1, returning))
         rejected = filters.judge_view(trial, nominated).rejected
         lost = None if rejected is None else rejected[pool.positions[returning]]
         if lost is None or not lost.any():
             view = trial
         else:
             victim[returning[lost]] = True
-            view = view.moved(pool.moves(1, returning[~lost]))
+            view = View(view, pool.delta(1, returning[~lost]))
     return np.flatnonzero(victim)
 
 

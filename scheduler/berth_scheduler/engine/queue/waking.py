@@ -93,7 +93,7 @@ class Waker:
         for name in events:
             if self._parking.awaits(name):
                 self._notify(
-                    name, change, [*pod.template.traits(), _node_key(change.node.name)], event
+                    name, change, [*pod.template.keys(), _node_key(change.node.name)], event
                 )
         self.anything_changed(event)
 

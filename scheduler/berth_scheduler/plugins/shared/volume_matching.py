@@ -7,21 +7,33 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.node import Node
 from berth_scheduler.model.selectors import NodeSelector
 from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.plugins.shared.node_matching import matching_any
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
+from berth_scheduler.state.derived import DerivedState
 from berth_scheduler.state.nodes import Nodes
 
 _NO_VOLUME = -1
+
+
+class _Reach(DerivedState):
+    """Local volumes bring a selector for each node: too many for `memo`, which is bounded."""
+
+    def __init__(self) -> None:
+        self.rows = WeakKeyDictionary[NodeSelector, Rows]()
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        if not (old and new and old.labels == new.labels):
+            self.rows.clear()
 
 
 def reach(affinity: NodeSelector | None, nodes: Nodes) -> Rows:
     """The rows of the nodes from which a volume can be used."""
     if affinity is None:
         return nodes.memo("all rows", lambda everyone: np.arange(len(everyone)))
-    # Local volumes bring a selector for each node, which would flood the shared memo.
-    known = nodes.memo("volume reach", lambda _: WeakKeyDictionary[NodeSelector, Rows]())
+    known = nodes.derived(_Reach).rows
     if (rows := known.get(affinity)) is None:
         rows = known[affinity] = np.flatnonzero(matching_any(nodes, affinity))
     return rows
@@ -57,7 +69,7 @@ def _candidates(claim: Claim, rivals: int, nodes: Nodes) -> list[Volume]:
         and claim.access_modes <= volume.access_modes
         and (claim.selector is None or claim.selector.matches(volume.labels))
     ]
-    free.sort(key=lambda volume: volume.size)
+    free.sort(key=lambda volume: (volume.size, volume.name))
     seen: Counter[NodeSelector | None] = Counter()
     useful = []
     for volume in free:  # Of volumes that reach the same nodes, only the first few can be chosen.
