@@ -15,8 +15,8 @@ from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.owners import Owners
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.state.cluster import Cluster
-from tests.commands.support import budget, workload
 from tests.support.builders import HOSTNAME, ZONE, node
+from tests.support.workloads import budget, workload
 from tests.support.world import apart, spread
 
 TARGET_SECONDS = 2

@@ -3,10 +3,9 @@
 import argparse
 import sys
 
-from berth.sandbox.control_plane import NO_CONTROLLERS
 from tests.support import builders, eventually
 from tests.support.builders import HOSTNAME, ZONE
-from tests.support.cluster import Cluster
+from tests.support.cluster import NO_CONTROLLERS, Cluster
 from tests.support.scheduler import Scheduler
 
 NODES, WAVE, GROUP = 200, 1000, 5

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from berth.sandbox.control_plane import NO_CONTROLLERS, ControlPlane
 from berth.sandbox.programs import KUBERNETES_VERSION, cache_directory
+from tests.support.cluster import NO_CONTROLLERS, Cluster
 
 CACHE = cache_directory() / "benchmarks"
 _TMPFS = Path("/dev/shm")
@@ -18,7 +18,7 @@ _TMPFS = Path("/dev/shm")
 def control_plane(data=None):
     """A fresh API server with no controllers, on tmpfs so that the disk is not measured."""
     flags = [NO_CONTROLLERS, "--authorization-mode=RBAC"]
-    return ControlPlane(flags, parent_directory=_TMPFS, etcd_data=data)
+    return Cluster(flags, parent_directory=_TMPFS, etcd_data=data)
 
 
 def filled(layers, cache=CACHE):

@@ -6,9 +6,8 @@ import signal
 import sys
 import time
 
-from berth.sandbox.control_plane import NO_CONTROLLERS
 from tests.support import builders, eventually
-from tests.support.cluster import Cluster
+from tests.support.cluster import NO_CONTROLLERS, Cluster
 from tests.support.scheduler import Scheduler
 
 LIMITS = {signal.SIGTERM: 3.0, signal.SIGKILL: 20.0}

@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks import shapes, stores
 from benchmarks.workloads import WORKLOADS
 from tests.support import builders, eventually
-from tests.webhook.support import Webhook
+from tests.support.webhook import Webhook
 
 PATH = "/apis/apps/v1/namespaces/default/deployments?dryRun=All"
 LIMITS = {50: 1.5, 99: 2.0}

@@ -4,9 +4,8 @@ import functools
 
 import pytest
 
-from berth.sandbox.control_plane import NO_CONTROLLERS
 from berth.sandbox.processes import Processes
-from tests.support.cluster import Cluster, start_berth
+from tests.support.cluster import NO_CONTROLLERS, Cluster, start_berth
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
 

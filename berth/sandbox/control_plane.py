@@ -2,8 +2,6 @@
 
 import base64
 import secrets
-import shutil
-import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -17,21 +15,16 @@ from berth.sandbox.api import Api, Object
 from berth.sandbox.processes import Process, Processes, free_port
 from berth.sandbox.programs import kubernetes_program
 
-NO_CONTROLLERS = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
-"""The API server flag that makes pods and nodes usable without a controller manager."""
-
 # etcd has no authentication here, so it listens on sockets in the private directory. It wants
 # their names in the form of host:port.
 _ETCD_CLIENTS = "unix://etcd:0"
 _ETCD_PEERS = "unix://etcd-peer:0"
-_TOKEN_LIFE = 365 * 24 * 3600
 
 
 class ControlPlane:
     """A context that runs etcd and an API server. The other components start on request.
 
-    `etcd_data` is a directory written by `save`, to start from. Everything lives in a private
-    directory under `parent_directory` and is removed at the end.
+    Everything lives in a private directory under `parent_directory`, and is removed at the end.
     """
 
     api: Api
@@ -43,11 +36,9 @@ class ControlPlane:
         api_server_flags: Sequence[str] = (),
         *,
         parent_directory: Path | None = None,
-        etcd_data: Path | None = None,
     ) -> None:
         self._flags = api_server_flags
         self._parent_directory = parent_directory
-        self._etcd_data = etcd_data
         self.token = secrets.token_urlsafe(32)
 
     def __enter__(self) -> Self:
@@ -91,14 +82,6 @@ class ControlPlane:
             *self._flags,
         )
         self.api_server.wait_until(self._api_server_is_ready)
-
-    def stop_api_server(self, how: signal.Signals = signal.SIGKILL) -> None:
-        self.api_server.stop(how)
-
-    def restart_api_server(self) -> None:
-        """Kill the API server and start it again, with the same address, data and credentials."""
-        self.stop_api_server()
-        self.start_api_server()
 
     def start_controller_manager(self, *flags: str) -> Process:
         """Start the controllers, each under its own ServiceAccount as in a real cluster."""
@@ -160,25 +143,6 @@ class ControlPlane:
         path.write_text(yaml.safe_dump(content))
         return path
 
-    def service_account_token(self, namespace: str, name: str) -> str:
-        """A token of a ServiceAccount, which is created if it does not exist."""
-        if not self.api.find("ServiceAccount", name, namespace):
-            metadata = {"name": name, "namespace": namespace}
-            self.api.create({"kind": "ServiceAccount", "metadata": metadata})
-        path = self.api.path("ServiceAccount", f"{name}/token", namespace)
-        answer = self.api.request("POST", path, {"spec": {"expirationSeconds": _TOKEN_LIFE}})
-        return str(answer["status"]["token"])
-
-    def service_account_kubeconfig(self, namespace: str, name: str) -> Path:
-        token = self.service_account_token(namespace, name)
-        return self.write_kubeconfig(f"{namespace}.{name}", token)
-
-    def save(self, destination: Path) -> None:
-        """Stop the control plane and copy its data out, for use as `etcd_data`."""
-        self.stop_api_server()
-        self.etcd.stop(grace=60)
-        shutil.copytree(self.directory / "etcd", destination)
-
     def _start(self, name: str, *flags: str, log: Path | None = None) -> Process:
         command = [str(kubernetes_program(name)), *flags]
         return self.processes.start(name, command, log=log, cwd=self.directory)
@@ -193,8 +157,6 @@ class ControlPlane:
         (self.directory / "accounts.key").write_bytes(key)
 
     def _start_etcd(self) -> None:
-        if self._etcd_data:
-            shutil.copytree(self._etcd_data, self.directory / "etcd")
         self.etcd = self._start(
             "etcd",
             "--data-dir=etcd",

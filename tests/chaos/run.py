@@ -5,10 +5,9 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from berth.sandbox.control_plane import NO_CONTROLLERS
 from tests.chaos.workload import Workload, condition_of, node_of
 from tests.support import builders, eventually
-from tests.support.cluster import Cluster
+from tests.support.cluster import NO_CONTROLLERS, Cluster
 from tests.support.proxy import Proxy
 from tests.support.scheduler import SHORT_LEASE, Scheduler
 

@@ -6,8 +6,9 @@ from random import Random
 
 import pytest
 
-from tests.commands.support import READY, drain, rebalance, workload
+from tests.commands.support import drain, rebalance
 from tests.support.builders import HOSTNAME, ZONE, node, taint
+from tests.support.workloads import READY, workload
 from tests.support.world import World, apart, near, spread
 
 MOST_MOVES = 200

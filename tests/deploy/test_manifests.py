@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import yaml
 
-from berth.sandbox.api import Api
 from tests.support import builders, eventually, install, run_berth
+from tests.support.api import Api
 from tests.support.manifests import DEPLOY, NAMESPACE, ROOT, rendered
 
 

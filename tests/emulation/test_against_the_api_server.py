@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from berth.sandbox.api import ApiError
 from berth_scheduler.emulation.admission import Admission, RefusedError
 from berth_scheduler.emulation.shapes import decoded
 from berth_scheduler.emulation.workloads import Workload, is_workload, replicas
+from berth_scheduler.kube.client import ApiError
 from berth_scheduler.manifests.files import read
 from berth_scheduler.model.quantity import thousandths
 from tests.support import builders, eventually

@@ -8,7 +8,7 @@ import yaml
 from tests.node import RealNode
 from tests.support import eventually, stays
 from tests.support.builders import deployment, pod, taint
-from tests.webhook.support import anti_affinity, as_kind, with_port
+from tests.support.webhook import anti_affinity, as_kind, with_port
 
 pytestmark = pytest.mark.long
 

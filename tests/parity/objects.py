@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from berth.sandbox.api import ApiError
+from berth_scheduler.kube.client import ApiError
 from tests.support import eventually
 
 # Admission reads these from a cache, so they come first and stay from one cluster to the next.

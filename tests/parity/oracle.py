@@ -8,10 +8,10 @@ from contextlib import ExitStack
 
 import msgspec
 
-from berth.sandbox.control_plane import NO_CONTROLLERS, ControlPlane
 from berth.sandbox.programs import KUBERNETES_VERSION, cache_directory
 from tests.parity import generator, objects
 from tests.parity.freezer import Freezer
+from tests.support.cluster import NO_CONTROLLERS, Cluster
 
 # Raise this when a change to the driver makes earlier recordings wrong.
 _FORMAT = 3
@@ -71,7 +71,7 @@ class Oracle(ExitStack):
     def ask(self, scenario):
         if not self._cluster:
             flags = [f"{NO_CONTROLLERS},StorageObjectInUseProtection", "--watch-cache=false"]
-            self._cluster = self.enter_context(ControlPlane(flags))
+            self._cluster = self.enter_context(Cluster(flags))
         try:
             objects.create_all(self._cluster.api, scenario.objects)
             return _record(self._cluster, scenario)

@@ -1,9 +1,17 @@
 """A control plane with the conveniences that tests want."""
 
+import shutil
+import signal
+
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import BERTH
 from tests.support import kubectl, run_berth
+from tests.support.api import Api
 
+NO_CONTROLLERS = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+"""The API server flag that makes pods and nodes usable without a controller manager."""
+
+_TOKEN_SECONDS = 365 * 24 * 3600
 # Owners come before what they own. Namespaces stay: only a controller can finish deleting one.
 _NAMESPACED = (
     "cronjobs jobs deployments daemonsets statefulsets replicasets replicationcontrollers pods "
@@ -17,6 +25,46 @@ _CLUSTER_WIDE = (
 
 
 class Cluster(ControlPlane):
+    """`etcd_data` is a directory written by `save`, to start from."""
+
+    def __init__(self, api_server_flags=(), *, parent_directory=None, etcd_data=None):
+        super().__init__(api_server_flags, parent_directory=parent_directory)
+        self._etcd_data = etcd_data
+
+    def __enter__(self):
+        super().__enter__()
+        self.api = Api(self.url, self.token, self.ca_file)
+        return self
+
+    def _start_etcd(self):
+        if self._etcd_data:
+            shutil.copytree(self._etcd_data, self.directory / "etcd")
+        super()._start_etcd()
+
+    def save(self, destination):
+        """Stop the control plane and copy its data out, for use as `etcd_data`."""
+        self.api_server.stop(signal.SIGKILL)
+        self.etcd.stop(grace=60)
+        shutil.copytree(self.directory / "etcd", destination)
+
+    def restart_api_server(self):
+        """Kill the API server and start it again, with the same address, data and credentials."""
+        self.api_server.stop(signal.SIGKILL)
+        self.start_api_server()
+
+    def service_account_token(self, namespace, name):
+        """A token of a ServiceAccount, which is created if it does not exist."""
+        if not self.api.find("ServiceAccount", name, namespace):
+            metadata = {"name": name, "namespace": namespace}
+            self.api.create({"kind": "ServiceAccount", "metadata": metadata})
+        path = self.api.path("ServiceAccount", f"{name}/token", namespace)
+        answer = self.api.request("POST", path, {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
+        return answer["status"]["token"]
+
+    def service_account_kubeconfig(self, namespace, name):
+        token = self.service_account_token(namespace, name)
+        return self.write_kubeconfig(f"{namespace}.{name}", token)
+
     def kubectl(self, *args, **options):
         """Run kubectl. It must succeed unless `check=False`."""
         return kubectl(self.kubeconfig, *args, **options)

@@ -10,7 +10,7 @@ import yaml
 from berth_webhook.checks import ALL_IDS
 from tests.support import run_berth
 from tests.support.builders import deployment, node, pod, taint
-from tests.webhook.support import anti_affinity, as_kind, with_port
+from tests.support.webhook import anti_affinity, as_kind, with_port
 
 ROOT = Path(__file__).parents[2]
 PINNED = """\

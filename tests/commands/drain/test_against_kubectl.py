@@ -9,9 +9,9 @@ import pytest
 
 from berth.sandbox.kubelet import is_ready
 from tests.commands.live import Island, live_cluster
-from tests.commands.support import budget
 from tests.support import eventually, stays
 from tests.support.builders import HOSTNAME, ZONE, deployment, pod, priority_class
+from tests.support.workloads import budget
 from tests.support.world import apart, spread
 
 AT_ONCE = 8

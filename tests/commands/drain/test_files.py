@@ -5,9 +5,9 @@ import yaml
 
 from berth_scheduler.errors import BerthError
 from berth_scheduler.model.selector_text import parse_selector
-from tests.commands.support import budget, workload, zones
 from tests.support import run_berth
 from tests.support.builders import ZONE, deployment
+from tests.support.workloads import budget, workload, zones
 
 
 @pytest.fixture

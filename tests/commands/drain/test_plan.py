@@ -3,8 +3,9 @@ import pytest
 from berth_scheduler.commands.drain import text as drain_text
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.model.pod import GANG_LABEL
-from tests.commands.support import budget, drain, running, workload, zones
+from tests.commands.support import drain
 from tests.support.builders import HOSTNAME, ZONE, node
+from tests.support.workloads import budget, running, workload, zones
 from tests.support.world import apart, near, spread
 
 WEB = {"app": "web"}

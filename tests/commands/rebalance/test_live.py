@@ -4,10 +4,10 @@ from collections import Counter
 import pytest
 
 from tests.commands.live import Island, live_cluster
-from tests.commands.support import budget
 from tests.support import eventually, run_berth
 from tests.support.builders import ZONE, deployment, pod
 from tests.support.proxy import Proxy
+from tests.support.workloads import budget
 from tests.support.world import spread
 
 WEB = {"app": "web"}

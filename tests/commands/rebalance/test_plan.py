@@ -1,8 +1,9 @@
 import pytest
 
 from berth_scheduler.model.pod import GANG_LABEL
-from tests.commands.support import budget, rebalance, running, workload, zones
+from tests.commands.support import rebalance
 from tests.support.builders import HOSTNAME, ZONE, node, pod, taint
+from tests.support.workloads import budget, running, workload, zones
 from tests.support.world import apart, near, spread
 
 WEB = {"app": "web"}

@@ -21,7 +21,7 @@ from berth_webhook.server.extra_objects import ExtraObjects
 from berth_webhook.server.metrics import WebhookMetrics
 from berth_webhook.server.reviewer import Reviewer
 from tests.support.builders import HOSTNAME, ZONE, deployment, node, pod
-from tests.webhook.support import anti_affinity, as_kind, review, with_port
+from tests.support.webhook import anti_affinity, as_kind, review, with_port
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 

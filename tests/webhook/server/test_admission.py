@@ -12,7 +12,7 @@ from berth.sandbox.processes import Processes
 from tests.support import builders, eventually
 from tests.support.builders import HOSTNAME, ZONE, deployment, node, pod, taint
 from tests.support.cluster import Cluster
-from tests.webhook.support import Webhook, anti_affinity, as_kind, install_account, with_port
+from tests.support.webhook import Webhook, anti_affinity, as_kind, install_account, with_port
 
 KINDS = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob"]
 SCALABLE = KINDS[:4]

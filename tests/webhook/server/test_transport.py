@@ -11,7 +11,7 @@ import pytest
 from berth.sandbox.processes import Processes
 from tests.support import eventually, run_berth
 from tests.support.builders import deployment
-from tests.webhook.support import Webhook, review
+from tests.support.webhook import Webhook, review
 
 PINNED = deployment("web", node="n1")
 MIB = 2**20

@@ -3,7 +3,7 @@
 from tests.support import eventually
 from tests.support.builders import deployment, namespace, node
 from tests.support.proxy import Proxy
-from tests.webhook.support import Webhook, with_port
+from tests.support.webhook import Webhook, with_port
 
 ITEM = with_port(deployment("web", node="n1", replicas=2), False)
 STATELESS = ["node-name", "host-port"]
