@@ -7,11 +7,10 @@ import asyncio
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
 import uvloop
 
 from berth.sandbox import kubelet
@@ -19,46 +18,31 @@ from berth.sandbox.kubelet import Object
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import STRATEGIC_PATCH, ApiError, Client
 from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.raw_store import RawStore
 from berth_scheduler.kube.resources import LEASES, PODS
-from berth_scheduler.kube.watch import Watch, WatchEvent
+from berth_scheduler.kube.watch import Watch
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.resources import Resource
 
 log = logging.getLogger(__name__)
 
-Key = tuple[str, str]
-
 _WORKERS = 8
 _RETRY_SECONDS = 1.0
 
 
-class _Objects:
-    """A watched resource. `tend` is called for each change, never twice at once for one object."""
+class _WorkQueue:
+    """Calls `reconcile` for each object that changes, never twice at once for one object."""
 
-    def __init__(self, tend: Callable[[Key, Object], Awaitable[None]]) -> None:
-        self.raw: dict[Key, bytes] = {}
-        self._tend = tend
-        self._listing: set[Key] = set()
-        self._queue: asyncio.Queue[Key] = asyncio.Queue()
-        self._due: set[Key] = set()
-        self._busy: set[Key] = set()
+    def __init__(
+        self, resource: Resource, reconcile: Callable[[str, Object], Awaitable[None]]
+    ) -> None:
+        self.store = RawStore(resource, on_change=self.revisit)
+        self._reconcile = reconcile
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
+        self._due: set[str] = set()
+        self._busy: set[str] = set()
 
-    def list_started(self) -> None:
-        self._listing.clear()
-
-    def listed(self, items: Sequence[msgspec.Raw]) -> None:
-        self._listing.update(self._store(item) for item in items)
-
-    def list_finished(self) -> None:
-        self.raw = {key: raw for key, raw in self.raw.items() if key in self._listing}
-
-    def changed(self, changes: Sequence[WatchEvent]) -> None:
-        for change in changes:
-            key = self._store(change.object)
-            if change.type == "DELETED":
-                del self.raw[key]
-
-    def revisit(self, key: Key) -> None:
+    def revisit(self, key: str) -> None:
         if key not in self._due:
             self._due.add(key)
             if key not in self._busy:
@@ -70,92 +54,88 @@ class _Objects:
             self._due.remove(key)
             self._busy.add(key)
             try:
-                if key in self.raw:
-                    await self._tend(key, msgspec.json.decode(self.raw[key]))
+                if item := self.store.get(key):
+                    await self._reconcile(key, item)
             except BerthError as error:
-                # After a conflict or a deletion, the watch brings the news.
+                # A conflict or a deletion needs no timer: its watch event queues the object again.
                 if not (isinstance(error, ApiError) and error.status in (404, 409)):
-                    log.warning("cannot update %s: %s", key[1], error)
+                    log.warning("cannot update %s: %s", key.rpartition("/")[2], error)
                     asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.revisit, key)
             self._busy.remove(key)
             if key in self._due:
                 self._queue.put_nowait(key)
-
-    def _store(self, raw: msgspec.Raw) -> Key:
-        metadata = msgspec.json.decode(raw)["metadata"]
-        key = metadata.get("namespace", ""), metadata["name"]
-        self.raw[key] = bytes(raw)
-        self.revisit(key)
-        return key
 
 
 class Simulator:
     def __init__(self, client: Client, heartbeat_seconds: float) -> None:
         self._client = client
         self._heartbeat_seconds = heartbeat_seconds
-        self._nodes = _Objects(self._tend_node)
-        self._pods = _Objects(self._tend_pod)
+        self._nodes = _WorkQueue(Kind.NODE.resource, self._reconcile_node)
+        self._pods = _WorkQueue(PODS, self._reconcile_pod)
         self._live: dict[str, str] = {}  # Node name to uid.
-        self._stranded: defaultdict[str, set[Key]] = defaultdict(set)
+        # By node name, the pods that are bound to a node which is not live yet.
+        self._awaiting_node: defaultdict[str, set[str]] = defaultdict(set)
 
     async def run(self) -> None:
         await asyncio.gather(
-            Watch(self._client, Kind.NODE.resource, self._nodes).run(),
-            Watch(self._client, PODS, self._pods, fieldSelector="spec.nodeName!=").run(),
-            self._beat(),
-            *(objects.work() for objects in (self._nodes, self._pods) for _ in range(_WORKERS)),
+            Watch(self._client, Kind.NODE.resource, self._nodes.store).run(),
+            Watch(self._client, PODS, self._pods.store, fieldSelector="spec.nodeName!=").run(),
+            self._renew_leases(),
+            *(queue.work() for queue in (self._nodes, self._pods) for _ in range(_WORKERS)),
         )
 
     def _is_live(self, node: str) -> bool:
-        return node in self._live and ("", node) in self._nodes.raw
+        return node in self._live and node in self._nodes.store.items
 
-    async def _tend_node(self, key: Key, node: Object) -> None:
-        name = key[1]
+    async def _reconcile_node(self, name: str, node: Object) -> None:
         if not kubelet.is_simulated(node):
             self._live.pop(name, None)
             return
         self._live[name] = node["metadata"]["uid"]
-        for pod in self._stranded.pop(name, ()):
+        for pod in self._awaiting_node.pop(name, ()):
             self._pods.revisit(pod)
         if not (kubelet.is_ready(node) and "pods" in node["status"].get("allocatable", ())):
             await self._patch_status(
-                Kind.NODE.resource, key, node, kubelet.node_registration(node, _now())
+                Kind.NODE.resource, node, kubelet.node_registration(node, _now())
             )
 
-    async def _tend_pod(self, key: Key, pod: Object) -> None:
+    async def _reconcile_pod(self, key: str, pod: Object) -> None:
         metadata, node = pod["metadata"], pod["spec"]["nodeName"]
         if not kubelet.is_simulated(pod):
             return
         if not self._is_live(node):
-            self._stranded[node].add(key)
+            self._awaiting_node[node].add(key)
         elif "deletionTimestamp" in metadata:
             if metadata.get("finalizers") and not kubelet.has_finished(pod):
                 # The Job controller keeps its finalizer until the pod has stopped.
-                await self._advance(key, pod, "Failed")
+                await self._advance(pod, "Failed")
             elif metadata.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-                await self._client.call("DELETE", PODS.path(*key), options)
+                await self._client.call(
+                    "DELETE", PODS.path(metadata["namespace"], metadata["name"]), options
+                )
         elif kubelet.has_finished(pod):
             return
         elif not kubelet.is_ready(pod):
-            await self._advance(key, pod, "Running")
+            await self._advance(pod, "Running")
         elif (seconds := kubelet.run_seconds(pod)) is not None:
             started = datetime.fromisoformat(pod["status"].get("startTime", _now()))
             left = seconds - (datetime.now(UTC) - started).total_seconds()
             if left > 0:
                 asyncio.get_running_loop().call_later(left + 0.01, self._pods.revisit, key)
             else:
-                await self._advance(key, pod, "Succeeded")
+                await self._advance(pod, "Succeeded")
 
-    async def _advance(self, key: Key, pod: Object, phase: str) -> None:
-        await self._patch_status(PODS, key, pod, kubelet.pod_progress(pod, phase, _now()))
+    async def _advance(self, pod: Object, phase: str) -> None:
+        await self._patch_status(PODS, pod, kubelet.pod_progress(pod, phase, _now()))
 
-    async def _patch_status(self, kind: Resource, key: Key, seen: Object, patch: Object) -> None:
-        patch.setdefault("metadata", {})["resourceVersion"] = seen["metadata"]["resourceVersion"]
-        path = kind.path(*key, "status")
+    async def _patch_status(self, kind: Resource, seen: Object, patch: Object) -> None:
+        metadata = seen["metadata"]
+        patch.setdefault("metadata", {})["resourceVersion"] = metadata["resourceVersion"]
+        path = kind.path(metadata.get("namespace", ""), metadata["name"], "status")
         await self._client.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
 
-    async def _beat(self) -> None:
+    async def _renew_leases(self) -> None:
         """Renew each live node's Lease once a period, spread evenly over it."""
         clock = asyncio.get_running_loop().time
         while True:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Raw
 
 from berth_scheduler.kube.client import Client
+from berth_scheduler.kube.raw_store import RawStore
 from berth_scheduler.kube.tasks import together
 from berth_scheduler.kube.watch import WATCH_SECONDS, Watch, WatchEvent
 from berth_scheduler.model.kinds import Kind, key_of
 from berth_scheduler.model.wire import Unreadable
-from berth_scheduler.runtime.collector import no_collections
+from berth_scheduler.runtime.collector import loading
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.text import printable
 
@@ -20,12 +21,15 @@ log = logging.getLogger(__name__)
 
 
 class Mirror:
+    """Each of `raw_stores` is fed by the watch of its kind, so it always agrees with `cluster`."""
+
     def __init__(
         self,
         client: Client,
         cluster: Cluster,
         *,
         kinds: Iterable[Kind] = Kind,
+        raw_stores: Iterable[RawStore] = (),
         watch_seconds: int = WATCH_SECONDS,
         on_change: Callable[[], object] = lambda: None,
     ) -> None:
@@ -33,11 +37,12 @@ class Mirror:
         self.on_change = on_change
         self.synced = asyncio.Event()
         self.unreadable: Counter[Kind] = Counter()
+        stores = {store.resource: store for store in raw_stores}
         self.watches = {
             kind: Watch(
                 client,
                 kind.resource,
-                _Feed(self, kind),
+                _ClusterReceiver(self, kind, stores.get(kind.resource)),
                 seconds=watch_seconds,
                 **kind.resource.selectors,
             )
@@ -62,7 +67,7 @@ class Mirror:
         await together(*(watch.catch_up() for watch in self.watches.values()))
 
     async def _await_sync(self) -> None:
-        with no_collections():
+        with loading():
             for watch in self.watches.values():
                 await watch.synced.wait()
         self.synced.set()
@@ -71,15 +76,18 @@ class Mirror:
 async def load(client: Client, cluster: Cluster, kinds: Iterable[Kind] = Kind) -> None:
     """Read the cluster once. It needs only the `list` verb."""
     mirror = Mirror(client, cluster, kinds=kinds)
-    with no_collections():
+    with loading():
         await together(*(watch.list() for watch in mirror.watches.values()))
 
 
-class _Feed:
-    def __init__(self, mirror: Mirror, kind: Kind) -> None:
+class _ClusterReceiver:
+    """Applies one kind's lists and events to the cluster."""
+
+    def __init__(self, mirror: Mirror, kind: Kind, raw_store: RawStore | None) -> None:
         self._mirror = mirror
         self._cluster = mirror.cluster
         self._kind = kind
+        self._raw_store = raw_store
         self._unlisted: set[str] = set()
 
     def list_started(self) -> None:
@@ -91,22 +99,32 @@ class _Feed:
 
     def list_finished(self) -> None:
         for key in self._unlisted:
-            self._cluster.delete(self._kind, key)
+            self._delete(key)
         self._unlisted = set()
         self._mirror.on_change()
 
     def changed(self, changes: Sequence[WatchEvent]) -> None:
         for change in changes:
             if change.type == "DELETED":
-                self._cluster.delete(self._kind, key_of(self._kind, change.object))
+                self._delete(key_of(self._kind, change.object))
             else:
                 self._apply(change.object)
         self._mirror.on_change()
 
     def _apply(self, item: Raw) -> str:
         try:
-            return self._cluster.apply(self._kind, item)
+            key = self._cluster.apply(self._kind, item)
         except Unreadable as error:
             self._mirror.unreadable[self._kind] += 1
             log.warning("ignoring %s", printable(str(error)))
+            if self._raw_store:  # The cluster has dropped its older version too.
+                self._raw_store.remove(key_of(self._kind, item))
             return ""
+        if self._raw_store:
+            self._raw_store.put(key, item)
+        return key
+
+    def _delete(self, key: str) -> None:
+        self._cluster.delete(self._kind, key)
+        if self._raw_store:
+            self._raw_store.remove(key)

@@ -1,16 +1,48 @@
-"""Keeps the garbage collector out of the way while a cluster is read."""
+"""Keeps the garbage collector from walking a cluster's objects again and again.
+
+Reading a cluster makes many objects that live long, and almost no cycles. So the collector is held
+back during the read, and afterwards the objects are frozen: later collections skip them. A frozen
+cycle is never freed, so a read that fails, and may be tried again, freezes nothing.
+"""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# A read walks each object at most once, and one that hangs holds at most this much garbage.
+_LOADING_THRESHOLDS = (100_000, 100, 10)
+
+# Loads in different tasks may overlap. The last one to end restores the thresholds.
+_loads = 0
+_usual_thresholds = gc.get_threshold()
+
 
 @contextmanager
-def no_collections() -> Iterator[None]:
-    """Reading makes millions of objects and no garbage: do not walk them, now or later."""
+def loading() -> Iterator[None]:
+    """Wrap a read from the API server. The block may await: collections are rare, but go on."""
+    global _loads, _usual_thresholds
+    if not _loads:
+        _usual_thresholds = gc.get_threshold()
+        gc.set_threshold(*_LOADING_THRESHOLDS)
+    _loads += 1
+    try:
+        yield
+        gc.freeze()
+    finally:
+        _loads -= 1
+        if not _loads:
+            gc.set_threshold(*_usual_thresholds)
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """Wrap the reading of files, whose dicts are too many to walk even once.
+
+    The collector is off, so the block must not await: other tasks' garbage would pile up.
+    """
     gc.disable()
     try:
         yield
-    finally:
         gc.freeze()
+    finally:
         gc.enable()

@@ -16,7 +16,7 @@ from berth_scheduler.kube.resources import PODS
 from berth_scheduler.kube.schedulers import find_schedulers, policy_notice
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.wire import Unreadable
-from berth_scheduler.runtime.collector import no_collections
+from berth_scheduler.runtime.collector import loading
 from berth_scheduler.state.cluster import Cluster
 
 
@@ -32,14 +32,14 @@ async def inquire(
     async with Client(credentials) as client:
         data = await client.get(PODS, namespace, name) if name.strip(".") else None
         if data is None:
-            with suppress(ApiError), no_collections():  # The hint is not worth another error.
+            with suppress(ApiError), loading():  # The hint is not worth another error.
                 await read_live(client, keep, [Kind.POD])
             hint = pod_hint(namespace, name, cluster.pods.values())
             raise BerthError(f"there is no pod {name} in the namespace {namespace}{hint}")
         raw = msgspec.json.decode(data)
         scheduler_name = raw["spec"]["schedulerName"]
         schedulers = await find_schedulers(client, scheduler_name)
-        with no_collections():
+        with loading():
             notes = await read_live(client, keep, Kind)
     serving = [each for each in schedulers or () if scheduler_name in each.names]
     note(policy_notice(serving, policy.hash))

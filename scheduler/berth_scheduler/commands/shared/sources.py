@@ -15,7 +15,7 @@ from berth_scheduler.kube.tasks import together
 from berth_scheduler.kube.watch import pages
 from berth_scheduler.manifests.files import read
 from berth_scheduler.model.kinds import RESOURCES, Kind
-from berth_scheduler.runtime.collector import no_collections
+from berth_scheduler.runtime.collector import loading, parsing
 from berth_scheduler.text import printable
 
 
@@ -32,9 +32,10 @@ def load_snapshot(
 ) -> Snapshot:
     """With `credentials`, the files go on top of the live cluster. Then `.fill(Cluster())`."""
     snapshot = Snapshot()
-    with no_collections():
-        if credentials:
+    if credentials:
+        with loading():
             asyncio.run(_read(credentials, snapshot, policy_hash))
+    with parsing():
         default = credentials.namespace if credentials else "default"
         snapshot.add_files(read(files), namespace or default)
     if not snapshot.objects[Kind.NODE] and not credentials:
