@@ -4,6 +4,7 @@ import msgspec
 
 from berth_scheduler.kube.client import Client, Response
 from berth_scheduler.kube.resources import PODS
+from berth_scheduler.kube.writes.binds import binding
 from berth_scheduler.kube.writes.writer import PodName
 
 
@@ -24,10 +25,6 @@ async def evict(client: Client, pod: PodName) -> Response:
 
 
 async def bind(client: Client, pod: PodName, node_name: str) -> None:
-    body = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": pod.name, "uid": pod.uid},
-        "target": {"kind": "Node", "name": node_name},
-    }
-    await client.call("POST", PODS.path(pod.namespace, pod.name, "binding"), body)
+    await client.call(
+        "POST", PODS.path(pod.namespace, pod.name, "binding"), binding(pod, node_name)
+    )

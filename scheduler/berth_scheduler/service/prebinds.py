@@ -1,41 +1,48 @@
-"""Pods that wait for their volumes. They hold their room, and no worker."""
+"""Placed pods that wait for their pre-bind steps, such as the binding of their volumes.
+
+Such a pod keeps its room on the node, and occupies none of the writer's workers.
+"""
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 
 from berth_scheduler.engine.decisions import Bind
-from berth_scheduler.framework import contract
+from berth_scheduler.engine.pre_binds import PreBindError, pre_binds_ready
+from berth_scheduler.framework.contract import PluginError, Write
 from berth_scheduler.kube.client import MERGE_PATCH
 from berth_scheduler.kube.writes.writer import LENIENT, ApiWrite, Channel, Writer, transient
 from berth_scheduler.model.records import Record
 from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.state.cluster import Cluster
 
-# A change to one of its claims prompts a look at once. This catches everything else.
+# Every waiting pod is checked this often, and also as soon as one of its claims changes.
 _SWEEP_SECONDS = 1.0
 
 
 @dataclass(eq=False)
-class _Waiter:
+class _WaitingPod:
     bind: Bind
     done: Callable[[str | None], None]
-    deadline: float
-    unwritten: int
+    began: float
+    unwritten: Counter[str]
+    """By plugin, how many writes the API server has yet to accept. It holds no zeros."""
 
     def claims(self) -> set[str]:
         pod = self.bind.pod
         return {f"{pod.namespace}/{use.name}" for use in pod.template.claims}
 
 
-class _Patch(ApiWrite):
-    def __init__(self, owner: "PreBinds", waiter: _Waiter, write: contract.Write) -> None:
+class _PreBindWrite(ApiWrite):
+    def __init__(self, owner: "PreBinds", waiter: _WaitingPod, plugin: str, write: Write) -> None:
         super().__init__()
         self._owner = owner
         self._waiter = waiter
+        self._plugin = plugin
         self._write = write
 
     async def attempt(self, channel: Channel) -> bool:
@@ -47,41 +54,36 @@ class _Patch(ApiWrite):
         if transient(response):
             return False
         if response.ok:
-            self._waiter.unwritten -= 1
-            self._owner.look_at(self._waiter)
+            self._waiter.unwritten -= Counter([self._plugin])
+            self._owner.check(self._waiter)
         else:
-            self._owner.finish(self._waiter, _problem(response.message))
+            self._owner.finish(self._waiter, PreBindError(self._plugin, response.message))
         return True
-
-
-def _problem(cause: str) -> str:
-    return f'running PreBind plugin "VolumeBinding": binding volumes: {cause}'
 
 
 class PreBinds:
     def __init__(self, cluster: Cluster, writer: Writer) -> None:
-        self.waiting: set[_Waiter] = set()
+        self.waiting: set[_WaitingPod] = set()
         self._cluster = cluster
         self._writer = writer
-        self._by_claim: dict[str, set[_Waiter]] = {}
-        self._prompted: set[_Waiter] = set()
+        self._by_claim: dict[str, set[_WaitingPod]] = {}
+        self._to_check: set[_WaitingPod] = set()
         self._wake = asyncio.Event()
 
     def start(self, bind: Bind, done: Callable[[str | None], None]) -> None:
         """`done` is called once: with None when the pod may be bound, or with the problem."""
-        steps = bind.placement.pre_binds.values()
-        writes = [write for step in steps for write in step.writes]
-        deadline = time.monotonic() + max(step.timeout for step in steps)
-        waiter = _Waiter(bind, done, deadline, len(writes))
+        steps = bind.placement.pre_binds
+        writes = [(plugin, write) for plugin, step in steps.items() for write in step.writes]
+        waiter = _WaitingPod(bind, done, time.monotonic(), Counter(plugin for plugin, _ in writes))
         self.waiting.add(waiter)
         for claim in waiter.claims():
             self._by_claim.setdefault(claim, set()).add(waiter)
-        for write in writes:
-            self._writer.submit(self._writer.volumes, _Patch(self, waiter, write))
-        self.look_at(waiter)
+        for plugin, write in writes:
+            self._writer.submit(self._writer.volumes, _PreBindWrite(self, waiter, plugin, write))
+        self.check(waiter)
 
     def record_changed(self, record: Record | None) -> None:
-        """State is in mid-change, so the look comes later."""
+        """The cluster calls this in the middle of an update, so `run` does the checking later."""
         if isinstance(record, Volume) and record.claim_ref:
             key = f"{record.claim_ref.namespace}/{record.claim_ref.name}"
         elif isinstance(record, Claim):
@@ -89,7 +91,7 @@ class PreBinds:
         else:
             return
         if key in self._by_claim:
-            self._prompted |= self._by_claim[key]
+            self._to_check |= self._by_claim[key]
             self._wake.set()
 
     async def run(self) -> None:
@@ -98,31 +100,28 @@ class PreBinds:
                 async with asyncio.timeout(_SWEEP_SECONDS):
                     while await self._wake.wait():
                         self._wake.clear()
-                        while self._prompted:
-                            self.look_at(self._prompted.pop())
+                        while self._to_check:
+                            self.check(self._to_check.pop())
             except TimeoutError:
                 for waiter in list(self.waiting):
-                    self.look_at(waiter)
+                    self.check(waiter)
 
-    def look_at(self, waiter: _Waiter) -> None:
-        steps, nodes = waiter.bind.placement.pre_binds.values(), self._cluster.nodes
+    def check(self, waiter: _WaitingPod) -> None:
+        """End the wait if the pod may be bound now, or never will be."""
+        steps, waited = waiter.bind.placement.pre_binds, time.monotonic() - waiter.began
         pod = self._cluster.current(waiter.bind.pod)
+        if pod is None or not pod.assumed:
+            self.finish(waiter, PreBindError(next(iter(steps)), "the pod no longer waits"))
+            return
         try:
-            if pod is None or not pod.assumed:
-                problem = _problem("the pod no longer waits")
-            elif not waiter.unwritten and all(step.ready(nodes) for step in steps):
-                problem = None
-            elif time.monotonic() > waiter.deadline:
-                problem = _problem("context deadline exceeded")
-            else:
-                return
-        except contract.PluginError as error:
-            problem = str(error)
-        except Exception as error:  # `ready` may be a user's code.
-            problem = f"running a PreBind plugin: {type(error).__name__}: {error}"
-        self.finish(waiter, problem)
+            ready = pre_binds_ready(steps, self._cluster.nodes, waited, waiter.unwritten)
+        except PluginError as error:
+            self.finish(waiter, error)
+        else:
+            if ready:
+                self.finish(waiter, None)
 
-    def finish(self, waiter: _Waiter, problem: str | None) -> None:
+    def finish(self, waiter: _WaitingPod, error: PluginError | None) -> None:
         if waiter not in self.waiting:
             return
         self.waiting.remove(waiter)
@@ -130,4 +129,4 @@ class PreBinds:
             self._by_claim[claim].remove(waiter)
             if not self._by_claim[claim]:
                 del self._by_claim[claim]
-        waiter.done(problem)
+        waiter.done(str(error) if error else None)

@@ -27,6 +27,11 @@ _BINDING = (
 _quoted = msgspec.json.encode
 
 
+def binding(pod: PodName, node: str) -> bytes:
+    """A Binding as JSON. The uid keeps it from binding a new pod of the same name."""
+    return _BINDING % (_quoted(pod.name), _quoted(pod.uid), _quoted(node))
+
+
 class BindWrite(ApiWrite):
     """Ends in `bound` or `failed`. The pod's room must be kept until then."""
 
@@ -51,8 +56,7 @@ class BindWrite(ApiWrite):
         pod = self.pod
         # Names that came from the server need no escaping in a path.
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding{LENIENT}"
-        body = _BINDING % (_quoted(pod.name), _quoted(pod.uid), _quoted(self.node))
-        response = await channel.send("POST", path, body)
+        response = await channel.send("POST", path, binding(pod, self.node))
         if response.ok:
             self.bound()
             return True
