@@ -2,27 +2,39 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint parity chaos soak bench
+# Tests with a cluster mostly wait, so there are more workers than cores.
+WORKERS ?= 6
+
+# Tests start `berth` hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: check test test-long lint quick-lint demo parity soak bench
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-test: $(READY)
-	$(BIN)/pytest
+check: quick-lint
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m 'not long and not cluster' $(ARGS)
 
-lint: $(READY)
+test: $(READY)
+	$(BIN)/pytest --numprocesses=$(WORKERS) $(ARGS)
+
+# The tests on a real node need root, and the 10,000 attempts have a target of their own.
+test-long: $(READY)
+	$(BIN)/pytest -m long --capture=no --ignore=tests/node --ignore=tests/parity $(ARGS)
+
+lint: quick-lint
+	$(BIN)/mypy
+
+quick-lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 demo: $(READY)
 	$(BIN)/berth sandbox -- $(BIN)/python examples/demo.py
-
-chaos: $(READY)
-	$(BIN)/pytest tests/chaos tests/service -m long --capture=no
 
 soak: $(READY)
 	$(BIN)/python -m benchmarks.soak $(ARGS)
@@ -55,17 +67,3 @@ e2e: $(READY)
 
 e2e-node: $(READY)
 	BERTH_E2E=node $(BIN)/pytest -m '' tests/e2e tests/node
-
-.PHONY: test-sandbox
-# Node loss, installs from a wheel and from git, and every benchmark workload at a small size.
-test-sandbox: $(READY)
-	$(BIN)/pytest -m long tests/sandbox tests/benchmarks
-
-.PHONY: test-explain
-test-explain: $(READY)
-	$(BIN)/pytest -m long tests/commands/explain --capture=no
-
-.PHONY: test-drains
-# drain-plan beside a real kubectl drain, on 120 random clusters.
-test-drains: $(READY)
-	$(BIN)/pytest -m long tests/commands/drain --capture=no

@@ -1,6 +1,7 @@
-"""Fixtures over real control planes. One of each kind runs at a time, for one test module."""
+"""Fixtures over real control planes, and the marks and the order of the tests."""
 
 import functools
+import os
 
 import pytest
 
@@ -8,19 +9,66 @@ from berth.sandbox.processes import Processes
 from tests.support.cluster import NO_CONTROLLERS, Cluster, start_berth
 from tests.support.proxy import Proxy
 from tests.support.scheduler import Scheduler
+from tests.support.shared_cluster import SharedCluster
+
+# A test that uses a fixture of one of these names is marked `cluster`.
+_CLUSTER_FIXTURES = {"bare_cluster", "cluster", "full_cluster", "live", "oracle"}
+
+# Files go to the workers in order. These wait longest, so at the end they would wait alone.
+_FIRST = [
+    "tests/e2e/test_tutorial.py",
+    "tests/chaos/test_chaos.py",
+    "tests/commands/drain/test_against_kubectl.py",
+    "tests/commands/rebalance/test_live.py",
+    "tests/service/test_run.py",
+    "tests/e2e/test_scenes.py",
+    "tests/parity/test_parity.py",
+    "tests/controller/test_operator.py",
+    "tests/sandbox/test_simulator.py",
+    "tests/service/test_gangs.py",
+    "tests/kube/test_kube.py",
+    "tests/service/test_leadership.py",
+    "tests/deploy/test_dashboard.py",
+]
+
+# OpenBLAS starts a thread for each core, which spins. No test outlives a power cut.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("ETCD_UNSAFE_NO_FSYNC", "true")
+os.environ.setdefault("GOGC", "300")
 
 
-@pytest.fixture(autouse=True)
-def _no_ambient_cluster(monkeypatch, tmp_path_factory):
-    """Keep every test away from the clusters of whoever runs it."""
-    monkeypatch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
-    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _CLUSTER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.cluster)
+    rank = {path: index for index, path in enumerate(_FIRST)}
+    items.sort(key=lambda item: rank.get(item.nodeid.partition("::")[0], len(rank)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Set the environment of a test and of all its fixtures, whatever their scope."""
+    with pytest.MonkeyPatch.context() as patch:
+        # No test may reach the clusters of whoever runs it.
+        patch.setenv("KUBECONFIG", str(item.config.rootpath / "tests/no-kubeconfig"))
+        patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        if not item.get_closest_marker("cluster"):
+            # A missing mark fails here, and not only where the programs have not been downloaded.
+            patch.setenv("KUBEBUILDER_ASSETS", "/this test needs pytest.mark.cluster")
+        return (yield)
+
+
+@pytest.fixture(scope="session")
+def _shared_cluster():
+    with SharedCluster([NO_CONTROLLERS]) as shared:
+        yield shared
 
 
 @pytest.fixture(scope="module")
-def bare_cluster():
-    """etcd and an API server alone, shared by a module."""
-    with Cluster([NO_CONTROLLERS]) as running:
+def bare_cluster(_shared_cluster):
+    """etcd and an API server alone. Each module finds them as new, and may do what it likes."""
+    with _shared_cluster.borrowed() as running:
         yield running
 
 

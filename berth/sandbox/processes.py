@@ -23,10 +23,14 @@ _handed_out: set[int] = set()
 
 
 def free_port() -> int:
-    """A free loopback port that this process has not been given before."""
+    """A free loopback port for a child to listen on, which this process has not had before."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port: int = probe.getsockname()[1]
+            # The side that closes first stays in TIME_WAIT. For that minute the kernel gives the
+            # port to nobody who asks for any port, while a server that names it can still bind.
+            with socket.create_connection(("127.0.0.1", port)):
+                probe.accept()[0].close()
         if port not in _handed_out:
             _handed_out.add(port)
             return port
@@ -73,7 +77,7 @@ class Processes:
 
     def __init__(self, parent_directory: Path | None = None) -> None:
         self.directory = Path(tempfile.mkdtemp(prefix="berth-", dir=parent_directory))
-        self._children: list[Process] = []
+        self.children: list[Process] = []
         # A group of their own also keeps Ctrl-C from the children: the owner ends them.
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), self.directory],
@@ -93,7 +97,7 @@ class Processes:
         """Start a child. `env` is added to this process's environment."""
         log = log or self.directory / f"{name}.log"
         if log.exists() and log.parent == self.directory:
-            log = log.with_stem(f"{log.stem}-{len(self._children)}")
+            log = log.with_stem(f"{log.stem}-{len(self.children)}")
         try:
             with log.open("wb") as output:
                 child = Process(
@@ -108,17 +112,17 @@ class Processes:
         except OSError as error:
             raise BerthError(f"cannot start {name}: {error}") from error
         child.name, child.log = name, log
-        self._children.append(child)
+        self.children.append(child)
         return child
 
     def check(self) -> None:
         """Raise if any child has ended."""
-        for child in self._children:
+        for child in self.children:
             child.check()
 
     def close(self) -> None:
         # Nothing here is worth saving, and an API server with open watches takes a minute to stop.
-        for child in reversed(self._children):
+        for child in reversed(self.children):
             child.stop(signal.SIGKILL)
         shutil.rmtree(self.directory, ignore_errors=True)
         if self._reaper.returncode is None:

@@ -7,6 +7,7 @@ from benchmarks.race import race
 from benchmarks.workloads import BERTH, WORKLOADS
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=() if name == "mixed" else pytest.mark.long) for name in WORKLOADS],

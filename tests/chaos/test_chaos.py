@@ -1,4 +1,4 @@
-"""`make chaos` runs the long ones. CHAOS_SEED picks another sequence of faults and pods."""
+"""`make test-long` runs the long ones. CHAOS_SEED picks another sequence of faults and pods."""
 
 import os
 
@@ -6,6 +6,8 @@ import pytest
 
 from tests.chaos import faults
 from tests.chaos.run import started
+
+pytestmark = pytest.mark.cluster
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 LONG = [pytest.mark.long, pytest.mark.timeout(3600)]

@@ -60,6 +60,7 @@ def test_other_pods_lean_away_from_accelerators_without_piling_up():
     assert Counter(placed) == {"plain": 5, "gpu": 3}
 
 
+@pytest.mark.cluster
 def test_idle_nodes_by_a_real_prometheus(processes, tmp_path):
     registry, began = CollectorRegistry(), time.monotonic()
     seconds = Gauge("node_cpu_seconds_total", "", ["node", "mode"], registry=registry)

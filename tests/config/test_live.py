@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 from tests.support import eventually, run_berth
 from tests.support.builders import node, pod
 from tests.support.policies import save_listings
@@ -23,6 +25,7 @@ def listed(pod, node, names):
 """
 
 
+@pytest.mark.cluster
 def test_the_first_plugin_of_the_docs_moves_a_pod_in_the_sandbox(tmp_path):
     save_listings("plugins.md", tmp_path)
     _, *start = shlex.split((tmp_path / "start.sh").read_text())

@@ -6,7 +6,7 @@ import pytest
 import berth
 from berth_scheduler.config import load_policy
 from berth_scheduler.errors import BerthError
-from tests.support import run_berth
+from tests.support.in_process import call_berth
 from tests.support.policies import ROOT, entries, load_source, weights, with_args, with_plugins
 
 DECIDING = "run webhook sandbox lint explain simulate drain-plan rebalance bind"
@@ -128,5 +128,5 @@ def test_the_api_is_complete_and_lazy():
 
 @pytest.mark.parametrize("command", DECIDING.split())
 def test_every_command_that_decides_takes_the_policy(command):
-    usage = run_berth(command, "--help", check=True).stdout
+    usage = call_berth(command, "--help", check=True).stdout
     assert "--config FILE" in usage and "--plugin FILE_OR_MODULE" in usage

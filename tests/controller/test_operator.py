@@ -7,8 +7,9 @@ import pytest
 
 from berth.sandbox.processes import Processes
 from berth_scheduler.controller.group_status import GROUP_LABEL
-from tests.support import builders, eventually, free_port, run_berth, stays
+from tests.support import builders, eventually, free_port, stays
 from tests.support.cluster import start_berth
+from tests.support.in_process import call_berth
 from tests.support.manifests import DEPLOY, NAMESPACE, apply_without_pods, as_account
 
 REGISTRATION = ("ValidatingWebhookConfiguration", "berth")
@@ -148,5 +149,5 @@ def test_a_taken_port_is_one_line(bare_cluster):
 
 @pytest.mark.parametrize("hours", ["0", "nan", "1e99"])
 def test_an_impossible_lifetime_is_refused(hours):
-    done = run_berth("controller", f"--certificate-hours={hours}")
+    done = call_berth("controller", f"--certificate-hours={hours}")
     assert (done.returncode, done.stderr[:26]) == (2, "berth: --certificate-hours")

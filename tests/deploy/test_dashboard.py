@@ -11,6 +11,8 @@ from tests.e2e.clusters import in_sandbox
 from tests.support import builders, eventually, free_port, install
 from tests.support.manifests import DEPLOY, rendered
 
+pytestmark = pytest.mark.cluster
+
 MONITORING = DEPLOY / "monitoring"
 PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]

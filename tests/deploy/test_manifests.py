@@ -9,6 +9,8 @@ from tests.support import builders, eventually, install, run_berth
 from tests.support.api import Api
 from tests.support.manifests import DEPLOY, NAMESPACE, ROOT, rendered
 
+DEPLOYMENTS = ["berth-controller", "berth-scheduler", "berth-webhook"]
+
 
 @pytest.fixture(scope="module")
 def installed(bare_cluster):
@@ -33,13 +35,13 @@ def test_the_plugin_overlay_applies_over_the_base(installed):
     assert installed.kubectl("apply", "--dry-run=server", "-k", DEPLOY / "plugins").stderr == ""
 
 
-@pytest.mark.parametrize(
-    "deployment",
-    [each for each in rendered(DEPLOY / "plugins") if each["kind"] == "Deployment"],
-    ids=lambda each: each["metadata"]["name"],
-)
-def test_the_command_knows_every_flag_that_a_deployment_passes(deployment):
-    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+@pytest.mark.cluster
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_the_command_knows_every_flag_that_a_deployment_passes(name):
+    found = [each for each in rendered(DEPLOY / "plugins") if each["kind"] == "Deployment"]
+    by_name = {each["metadata"]["name"]: each for each in found}
+    assert sorted(by_name) == DEPLOYMENTS
+    (container,) = by_name[name]["spec"]["template"]["spec"]["containers"]
     run_berth(*container["args"], "--help", check=True)
 
 
@@ -100,6 +102,7 @@ def test_kind_has_a_control_plane_and_a_worker_in_each_of_three_zones():
     assert len({worker["labels"][builders.ZONE] for worker in workers}) == len(workers) == 3
 
 
+@pytest.mark.cluster
 def test_the_workflows_pass_actionlint():
     workflows = sorted((ROOT / ".github" / "workflows").iterdir())
     done = subprocess.run([install("actionlint") / "actionlint", *workflows], capture_output=True)

@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from berth.sandbox import sandbox
 from tests.support import eventually
 from tests.support.manifests import ROOT
@@ -25,6 +27,7 @@ def matches(shown, printed):
     return re.fullmatch(pattern, " ".join(printed.split()))
 
 
+@pytest.mark.cluster
 def test_the_tutorial_says_what_happens():
     assert "berth sandbox --nodes 3 -- bash" in PAGE
     assert len(list(steps())) == PAGE.count("\n$ ")

@@ -56,6 +56,7 @@ def test_files_as_windows_saves_them(tmp_path, encoding, dump):
     assert [manifest.object for manifest in read([tmp_path / "pod"])] == [POD]
 
 
+@pytest.mark.cluster
 def test_scalars_and_merges_are_read_as_kubectl_reads_them(tmp_path):
     scalars = """y N on Off yEs ~ null 010 0o10 08 0x1F 0b11 1_000 -5 +5 1e3 2.0 .5 1.10 1:30 1.2.3
         2024-01-02 2024-01-02T03:04:05Z 100m 1Gi '1' "on" = -x 0. 1e 12e03 _1"""

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import eventually, has_ended, kubectl, run_berth
 
+pytestmark = pytest.mark.cluster
+
 ROOT = Path(__file__).parents[2]
 ONLY_NODE_2 = """
 import berth

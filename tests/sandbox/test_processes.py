@@ -1,4 +1,5 @@
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from berth.sandbox import programs
 from berth.sandbox.control_plane import ControlPlane
 from berth_scheduler.errors import BerthError
-from tests.support import eventually, has_ended
+from tests.support import eventually, free_port, has_ended
 
 OWNER = """
 from berth.sandbox.processes import Processes
@@ -31,6 +32,14 @@ def test_descendants_and_files_go_when_the_owner_is_killed():
     eventually(lambda: all(map(has_ended, descendants)) and not directory.exists())
 
 
+def test_a_free_port_is_kept_for_the_server_that_it_was_meant_for():
+    address = "127.0.0.1", free_port()
+    with socket.socket() as passer_by, pytest.raises(OSError, match="in use"):
+        passer_by.bind(address)
+    socket.create_server(address).close()
+
+
+@pytest.mark.cluster
 def test_a_failed_start_names_the_cause_and_leaves_nothing(tmp_path):
     before = psutil.Process().children()
     with (

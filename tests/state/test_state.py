@@ -161,7 +161,16 @@ def test_plugins_cannot_write_to_columns():
             column[0] = 7
 
 
-def test_pods_and_nodes_with_ever_new_labels_leave_nothing_behind():
+@pytest.fixture
+def empty_heap():
+    """Hide the objects of pytest and of other tests, which each collection would walk."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def test_pods_and_nodes_with_ever_new_labels_leave_nothing_behind(empty_heap):
     world = World(node("keep", zone="a"))
 
     def churn(numbers):

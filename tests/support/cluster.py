@@ -52,6 +52,9 @@ class Cluster(ControlPlane):
         self.api_server.stop(signal.SIGKILL)
         self.start_api_server()
 
+    def running_programs(self):
+        return [child for child in self.processes.children if child.poll() is None]
+
     def service_account_token(self, namespace, name):
         """A token of a ServiceAccount, which is created if it does not exist."""
         if not self.api.find("ServiceAccount", name, namespace):

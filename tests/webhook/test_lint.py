@@ -10,6 +10,7 @@ import yaml
 from berth_webhook.checks import ALL_IDS
 from tests.support import run_berth
 from tests.support.builders import deployment, node, pod, taint
+from tests.support.in_process import call_berth
 from tests.support.webhook import anti_affinity, as_kind, with_port
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +38,7 @@ spec:
 
 
 def lint(*args, **options):
-    return run_berth("lint", *args, **options)
+    return call_berth("lint", *args, **options)
 
 
 def findings(done):
@@ -129,7 +130,7 @@ def test_text_from_a_file_cannot_steer_the_terminal():
 
 def test_a_letter_that_the_locale_lacks_is_escaped(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    done = lint("-", input=json.dumps(deployment("zoë", node="n1")))
+    done = run_berth("lint", "-", input=json.dumps(deployment("zoë", node="n1")))
     assert (done.returncode, done.stderr) == (1, "")
     assert "Deployment zo\\xeb: " in done.stdout
 
@@ -234,6 +235,6 @@ def test_what_already_runs_is_not_counted_against_itself(cluster):
 
 def test_a_user_who_may_not_list_gets_one_line(cluster):
     kubeconfig = cluster.service_account_kubeconfig("default", "nobody")
-    done = lint("-", "--cluster", f"--kubeconfig={kubeconfig}", input=PINNED)
+    done = run_berth("lint", "-", "--cluster", f"--kubeconfig={kubeconfig}", input=PINNED)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert "cannot list" in done.stderr

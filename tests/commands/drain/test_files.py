@@ -5,8 +5,8 @@ import yaml
 
 from berth_scheduler.errors import BerthError
 from berth_scheduler.model.selector_text import parse_selector
-from tests.support import run_berth
 from tests.support.builders import ZONE, deployment
+from tests.support.in_process import call_berth
 from tests.support.workloads import budget, workload, zones
 
 
@@ -15,7 +15,7 @@ def drain_plan(tmp_path):
     def run(objects, *words):
         path = tmp_path / "cluster.yaml"
         path.write_text(yaml.safe_dump_all(objects))
-        return run_berth("drain-plan", "-f", path, *words)
+        return call_berth("drain-plan", "-f", path, *words)
 
     return run
 

@@ -11,6 +11,8 @@ from tests.support.builders import deployment, priority_class
 from tests.support.cluster import Cluster
 from tests.support.proxy import Proxy
 
+pytestmark = pytest.mark.cluster
+
 
 def workload(kind, name, **options):
     made = deployment(name, scheduler="default-scheduler", **options) | {"kind": kind}

@@ -258,17 +258,18 @@ def test_a_stuck_gang_is_not_retried_for_changes_that_cannot_help():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_200_random_gangs_on_a_full_cluster_all_complete_and_none_is_ever_partly_bound(seed):
+@pytest.mark.parametrize("gangs", [50, pytest.param(200, marks=pytest.mark.long)])
+def test_random_gangs_on_a_full_cluster_all_complete_and_none_is_ever_partly_bound(gangs, seed):
     rng = Random(seed)
     world = World(*nodes(12, cpu=8), seed=seed)
     arriving, sizes, done = [], {}, 0
-    for i in range(200):
+    for i in range(gangs):
         name, sizes[f"g{i}"] = f"g{i}", rng.randint(1, 12)
         parts = [member(name, j, cpu=rng.choice([1, 4, 8])) for j in range(sizes[name])]
         parts.insert(rng.randint(0, len(parts)), group(name, sizes[name]))
         arriving += [(i + 3 * rng.random(), part) for part in parts]
     arriving = [part for _, part in sorted(arriving, key=lambda item: -item[0])]
-    while done < 200:
+    while done < gangs:
         world.now += 0.1
         world.apply(*(arriving.pop() for _ in range(min(len(arriving), 15))))
         world.run()

@@ -19,9 +19,7 @@ MIB = 2**20
 
 @pytest.fixture(scope="module")
 def webhook():
-    with Processes() as processes, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KUBECONFIG", str(processes.directory / "none"))
-        patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    with Processes() as processes:
         yield Webhook(processes)
 
 
@@ -119,11 +117,13 @@ def test_a_new_certificate_is_served_and_a_half_written_pair_is_not(processes):
 
 
 def test_it_keeps_answering_while_it_drains(processes):
-    webhook = Webhook(processes, "--drain-seconds=8")
-    webhook.process.send_signal(signal.SIGTERM)
-    eventually(lambda: webhook.health("readyz") == 503)
-    assert webhook.judge(PINNED)["warnings"]
-    assert webhook.process.wait(60) == 0
+    slow, quick = (Webhook(processes, f"--drain-seconds={seconds}") for seconds in (300, 1))
+    for webhook in slow, quick:
+        webhook.process.send_signal(signal.SIGTERM)
+    eventually(lambda: slow.health("readyz") == 503)
+    assert slow.judge(PINNED)["warnings"]
+    assert quick.process.wait(60) == 0
+    assert slow.judge(PINNED)["warnings"]
 
 
 def test_a_bad_start_gives_one_line(webhook, tmp_path):
