@@ -5,7 +5,7 @@ import time
 
 from tests.chaos.workload import gang_of, name_of
 from tests.support import eventually
-from tests.support.proxy import BINDS, EVENTS, STATUS_PATCHES, WATCHES
+from tests.support.proxy import BINDS, EVENTS, LEASES, STATUS_PATCHES, WATCHES
 
 WRITES = f"{BINDS}|{STATUS_PATCHES}|{EVENTS}|^DELETE "
 
@@ -41,8 +41,10 @@ def leader_frozen(run, leader):
     replaced_at = time.monotonic()
     run.workload.churn()
     run.settle()
+    asked = len(leader.proxy.seen(LEASES))
     leader.scheduler.process.send_signal(signal.SIGCONT)
-    time.sleep(1.5)
+    # Its writes fell due while it was frozen, so they go before its third look at the Lease.
+    eventually(lambda: len(leader.proxy.seen(LEASES)) >= asked + 3)
     if rival.scheduler.leading():
         late = [each for each in leader.proxy.seen(WRITES) if each.time > replaced_at]
         # Only a write frozen between its last check and the socket can escape.

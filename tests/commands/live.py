@@ -14,7 +14,8 @@ def live_cluster():
     with Cluster() as cluster:
         start_simulator(cluster)
         cluster.start_controller_manager()
-        start_scheduler(cluster).wait_until_ready()
+        cluster.scheduler = start_scheduler(cluster)
+        cluster.scheduler.wait_until_ready()
         yield cluster
 
 

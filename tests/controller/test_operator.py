@@ -7,7 +7,7 @@ import pytest
 
 from berth.sandbox.processes import Processes
 from berth_scheduler.controller.group_status import GROUP_LABEL
-from tests.support import builders, eventually, free_port, stays
+from tests.support import builders, eventually, free_port
 from tests.support.cluster import start_berth
 from tests.support.in_process import call_berth
 from tests.support.manifests import DEPLOY, NAMESPACE, apply_without_pods, as_account
@@ -111,7 +111,11 @@ def test_a_group_s_status_follows_its_members(api, late_definition):
     group = api.get("PodGroup", "train")
     for metadata in (group["metadata"], api.get("Pod", names[0])["metadata"]):
         assert not {"finalizers", "annotations"} & metadata.keys()
-    stays(lambda: api.get("PodGroup", "train") == group, 2)
+    # The controller hears of its own write before it hears of these, and each takes a new pass.
+    for marker in ("marker-1", "marker-2"):
+        create_group(api, marker, 1)
+        wait_for(api, marker, phase="Pending")
+    assert api.get("PodGroup", "train") == group
 
 
 def test_a_member_that_leaves_is_no_longer_counted(api, late_definition):

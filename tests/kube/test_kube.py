@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections import Counter
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
@@ -215,15 +214,25 @@ def test_retry_after_is_honoured(cluster, proxy):
 
 
 def test_nothing_is_sent_once_leadership_has_lapsed(cluster, proxy):
-    target, deadline = create(cluster.api, "p"), time.monotonic() + 1
-    proxy.refuse(BINDS, 429, times=1, retry_after=2)
+    target, denials = create(cluster.api, "p"), []
+    refusal = proxy.refuse(BINDS, 429, times=1, retry_after=1)
+
+    def leading():
+        """Leadership lapses as soon as the first try has arrived."""
+        if refusal.hits:
+            denials.append(True)
+        return not refusal.hits
 
     async def scenario():
-        async with writing(proxy, lambda: time.monotonic() < deadline) as writer:
+        async with writing(proxy, leading) as writer:
             writer.submit(writer.binds, BindWrite(target, "n1"))
-            await asyncio.sleep(3)
+            await until(lambda: denials)
+            # A second try, had it been sent, would reach the proxy before a new connection does.
+            async with Client(Credentials(proxy.kubeconfig)) as client:
+                await client.get(PODS, "default", "p")
 
     asyncio.run(scenario())
+    assert len(proxy.seen(BINDS)) == 1
     assert cluster.node_of("p") is None
 
 

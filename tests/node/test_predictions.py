@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.node import RealNode
-from tests.support import eventually, stays
+from tests.support import eventually
 from tests.support.builders import deployment, pod, taint
 from tests.support.webhook import anti_affinity, as_kind, with_port
 
@@ -126,7 +126,9 @@ def test_a_critical_pod_evicts(real):
 def test_a_missing_node(real):
     apply(real, deployment("web", node="absent"), "node-missing")
     eventually(lambda: pods(real, "Pending"))
-    stays(lambda: not pods(real, "Running"), 3)
+    real.api.create(pod("later", node=NODE, termination_grace_period_seconds=1))
+    running = eventually(lambda: pods(real, "Running"))
+    assert [each["metadata"]["name"] for each in running] == ["later"]
 
 
 def test_a_waiting_claim_binds_only_through_the_scheduler(real):
@@ -150,7 +152,16 @@ def test_a_waiting_claim_binds_only_through_the_scheduler(real):
     spec = item["spec"]["template"]["spec"]
     spec["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
     apply(real, item, "unbound-claim")
-    stays(lambda: phase() == "Pending" and not pods(real, "Running"), 20)
+
+    def reported(reason):
+        events = real.api.list("events", fields=f"reason={reason}")
+        return sum(event.get("count", 1) for event in events)
+
+    # The kubelet has given up on the volume, and the controller has looked at the claim again.
+    before = reported("WaitForFirstConsumer") + reported("WaitForPodScheduled")
+    eventually(lambda: reported("FailedMount"))
+    eventually(lambda: reported("WaitForFirstConsumer") + reported("WaitForPodScheduled") > before)
+    assert (phase(), pods(real, "Running")) == ("Pending", [])
     apply(real, deployment("free", volumes=volumes, scheduler="default-scheduler"), "")
     eventually(lambda: phase() == "Bound")
 
@@ -174,6 +185,8 @@ def test_a_rollout_stalls_until_a_pod_may_go(real):
 def test_a_daemon_set_makes_no_pod_for_a_tainted_node(real):
     real.api.patch("Node", NODE, {"spec": {"taints": [taint("closed")]}})
     apply(real, as_kind("DaemonSet", pinned()), "node-closed")
-    stays(lambda: not real.api.list("Pod", "default"), 5)
+    eventually(lambda: real.api.get("DaemonSet", "web")["status"].get("observedGeneration"))
+    assert real.api.get("DaemonSet", "web")["status"]["desiredNumberScheduled"] == 0
+    assert not real.api.list("Pod", "default")
     real.api.patch("Node", NODE, {"spec": {"taints": None}})
     eventually(lambda: pods(real, "Running"))

@@ -75,4 +75,9 @@ def test_an_installed_copy_schedules_a_pod(source, tmp_path):
         run("venv/bin/pip", "wheel", "--no-deps", ROOT)
         [requirement] = tmp_path.glob("*.whl")
     run("venv/bin/pip", "install", "--quiet", "--no-compile", requirement)
+    # A user's own files may well have these names, and Python looks in their folder first.
+    for name in "scheduler.py", "webhook.py":
+        (tmp_path / name).write_text(f"raise SystemExit('Berth imported the local {name}')\n")
     run("venv/bin/berth", "sandbox", "--", "sh", "-c", PLACE_A_POD)
+    run("venv/bin/python", "-m", "berth", "sandbox", "--", "sh", "-c", PLACE_A_POD)
+    run("venv/bin/python", "-m", "berth", "lint", ROOT / "examples/web.yaml")

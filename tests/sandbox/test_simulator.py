@@ -4,7 +4,7 @@ import pytest
 
 from berth.sandbox.kubelet import RUN_SECONDS, SIMULATE, is_ready
 from berth.sandbox.sandbox import start_nodes
-from tests.support import builders, eventually, stays
+from tests.support import builders, eventually
 from tests.support.cluster import Cluster
 
 
@@ -75,7 +75,12 @@ def test_a_silent_node_starts_nothing_until_it_comes_back(cluster, api):
     lost["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
     api.create(lost)
     api.create(builders.pod("stranded", node="lost"))
-    stays(lambda: phase(api, "stranded") == "Pending" and not is_ready(api.get("nodes", "lost")))
+    # The simulator takes nodes in order, and pods too.
+    api.create(builders.node("marker", unschedulable=True))
+    api.create(builders.pod("marker", node="marker"))
+    eventually(lambda: phase(api, "marker") == "Running")
+    assert phase(api, "stranded") == "Pending"
+    assert not is_ready(api.get("nodes", "lost"))
 
     cluster.kubectl("annotate", "node", "lost", f"{SIMULATE}-")
     eventually(lambda: phase(api, "stranded") == "Running" and is_ready(api.get("nodes", "lost")))

@@ -8,10 +8,10 @@ import pytest
 
 from tests.chaos.run import CRD
 from tests.chaos.workload import GROUP, condition_of, gang_of, node_of, pod_group
-from tests.support import eventually, stays
+from tests.support import eventually
 from tests.support.builders import node, pod, priority_class
 from tests.support.proxy import BINDS
-from tests.support.scheduler import SHORT_LEASE
+from tests.support.scheduler import SHORT_LEASE, configuration
 
 
 def install_crd(cluster):
@@ -88,11 +88,15 @@ def test_victims_go_only_when_the_whole_gang_can_be_seated(cluster, api, crd, pr
 def test_a_failed_bind_keeps_the_members_room(cluster, api, crd, proxy, start):
     api.create(node("n1", cpu=3))
     refusal = proxy.refuse("/job-2/binding", 403)
-    start(through=proxy.kubeconfig)
+    start(through=proxy.kubeconfig, config=configuration("podMaxBackoffSeconds: 1"))
     add_gang(api, "job", 3)
     eventually(lambda: bound(api, "job") == 2 and cluster.scheduled_condition("job-2"))
     api.create(pod("opportunist", cpu=1))
-    stays(lambda: not cluster.node_of("opportunist"), 2)
+    eventually(lambda: cluster.scheduled_condition("opportunist"))
+    # The member is bound again after a failure only if it still has its room.
+    before = refusal.hits
+    eventually(lambda: refusal.hits >= before + 2)
+    assert cluster.node_of("opportunist") is None
     refusal.end()
     eventually(lambda: bound(api, "job") == 3)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import eventually, stays
+from tests.support import eventually
 from tests.support.builders import node, pod, priority_class
 from tests.support.proxy import STATUS_PATCHES
 
@@ -43,13 +43,19 @@ def test_one_need_evicts_once_and_keeps_the_room_across_a_restart(cluster, api, 
 
 
 def test_a_slow_eviction_is_not_started_again(cluster, api, proxy, start):
-    start(through=proxy.kubeconfig)
+    scheduler = start(through=proxy.kubeconfig)
     held = proxy.hold("/victim/status")
     api.create(pod("urgent", cpu=2, priority_class_name="high"))
     eventually(lambda: held.hits)
     api.create(node("useless", cpu=2, pods=0))
     api.patch("pods", "urgent", {"metadata": {"labels": {"changed": "yes"}}})
-    stays(lambda: held.hits == 1 and not terminating(api), 2)
+    scheduler.wait_for("scheduler_cache_size", 3, type="nodes")
+    api.create(pod("marker", cpu=3))
+    eventually(lambda: cluster.scheduled_condition("marker"))
+    # Both changes have been seen. Now wait until the attempts that they caused are over.
+    scheduler.wait_for("scheduler_pending_pods", 2, queue="unschedulable")
+    assert scheduler.metric("berth_writes_pending", kind="eviction") == 1
+    assert (held.hits, terminating(api)) == (1, set())
     held.end()
     eventually(lambda: terminating(api) == {"victim"})
 
@@ -62,11 +68,14 @@ def test_a_refused_eviction_is_tried_again(api, proxy, start):
 
 
 def test_nobody_is_evicted_for_a_pod_that_has_gone(api, proxy, start):
-    start(through=proxy.kubeconfig)
+    scheduler = start(through=proxy.kubeconfig)
     failing = proxy.refuse(STATUS_PATCHES, 500)
     api.create(pod("urgent", cpu=2, priority_class_name="high"))
     eventually(lambda: proxy.seen("/victim/status"))
     api.delete("pods", "urgent")
-    stays(lambda: not terminating(api))
+    scheduler.wait_for("scheduler_pending_pods", 0)
+    # The server still fails, so the eviction can leave the queue only by being given up.
+    scheduler.wait_for("berth_writes_pending", 0, kind="eviction")
     failing.end()
-    stays(lambda: not terminating(api), 3.5)
+    scheduler.wait_for("berth_writes_pending", 0)
+    assert (proxy.seen(DELETES), terminating(api)) == ([], set())

@@ -10,10 +10,10 @@ import pytest
 import urllib3
 import yaml
 
-from tests.support import eventually, free_port, run_berth, stays
+from tests.support import eventually, free_port, run_berth
 from tests.support.builders import node, pod, priority_class
 from tests.support.proxy import BINDS, STATUS_PATCHES
-from tests.support.scheduler import SHORT_LEASE, Scheduler
+from tests.support.scheduler import Scheduler, configuration
 
 
 def events_of(api, name):
@@ -45,7 +45,10 @@ def test_pods_are_bound_or_told_why_not(cluster, api, proxy, start):
     assert scheduler.stop() == 0
     successor = start(through=proxy.kubeconfig)
     eventually(lambda: successor.metric(attempts, result="unschedulable"))
-    stays(lambda: len(proxy.seen(STATUS_PATCHES)) == 1)
+    # A condition is queued before the event that goes with it.
+    eventually(lambda: successor.metric("berth_api_writes_total", kind="event"))
+    successor.wait_for("berth_writes_pending", 0)
+    assert len(proxy.seen(STATUS_PATCHES)) == 1
 
 
 def test_nothing_is_decided_before_every_list_is_in(cluster, api, proxy, processes):
@@ -53,7 +56,12 @@ def test_nothing_is_decided_before_every_list_is_in(cluster, api, proxy, process
     held = proxy.hold("/storageclasses")
     scheduler = Scheduler(processes, proxy.kubeconfig)
     eventually(lambda: held.hits and proxy.seen("/pods.*watch=true"))
-    stays(lambda: not proxy.seen(BINDS))
+    scheduler.wait_for("scheduler_cache_size", 1, type="nodes")
+    api.create_all([node("n2"), pod("marker", node="n2")])
+    scheduler.wait_for("scheduler_cache_size", 2, type="nodes")
+    eventually(lambda: scheduler.metric("scheduler_cache_size", type="pods"))
+    assert not scheduler.leading()
+    assert not proxy.seen(BINDS)
     ready = urllib3.request("GET", f"http://127.0.0.1:{scheduler.port}/readyz", retries=False)
     assert (ready.status, b"storageclasses" in ready.data) == (503, True)
     held.end()
@@ -162,10 +170,11 @@ def test_a_lease_in_a_missing_namespace_is_named(cluster):
 
 def test_a_configured_rate_limit_is_kept(cluster, api, proxy, start):
     api.create_all([node("n1"), *(pod(f"p{i}") for i in range(12))])
-    start(through=proxy.kubeconfig, config=SHORT_LEASE + "clientConnection: {qps: 5, burst: 2}")
+    start(through=proxy.kubeconfig, config=configuration("clientConnection: {qps: 5, burst: 2}"))
     eventually(lambda: len(proxy.seen(BINDS)) == 12)
-    binds = proxy.seen(BINDS)
-    assert binds[-1].time - binds[0].time > 1
+    # No bind can precede the list, so a slow machine only widens the gap.
+    listed = proxy.seen("^GET /api/v1/pods")[0]
+    assert proxy.seen(BINDS)[-1].time - listed.time >= (12 - 2) / 5
 
 
 def test_a_plugin_that_hangs_fails_the_liveness_probe(api, start, tmp_path):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.service.waiting import claim, storage_class, uses, volume
-from tests.support import eventually, stays
+from tests.support import eventually
 from tests.support.builders import node, pod
+from tests.support.waiting import claim, storage_class, uses, volume
 
 SELECTED = "volume.kubernetes.io/selected-node"
 
@@ -37,12 +37,16 @@ def test_each_pod_follows_a_volume_of_its_own(cluster, api, start):
 def test_a_slow_provisioner_holds_up_no_other_pod_and_may_decline(cluster, api, start):
     api.create_all([storage_class("disks", "disks.example.com"), node("n1")])
     api.create_all(claim(f"slow-{i}", "disks") for i in range(80))
-    start()
+    scheduler = start()
     api.create_all(pod(f"slow-{i}", volumes=uses(f"slow-{i}")) for i in range(80))
     eventually(lambda: selected_node(api, "slow-0") == "n1")
     api.create(pod("quick"))
     eventually(lambda: cluster.node_of("quick"))
-    stays(lambda: not cluster.node_of("slow-0"))
+    # A scheduler that knows the later claim has also seen its own write to the first.
+    api.create_all([claim("marker", "disks"), pod("marker", volumes=uses("marker"))])
+    eventually(lambda: selected_node(api, "marker"))
+    scheduler.wait_for("berth_writes_pending", 0, kind="bind")
+    assert cluster.node_of("slow-0") is None
 
     api.patch("persistentvolumeclaims", "slow-0", {"metadata": {"annotations": {SELECTED: None}}})
     condition = eventually(lambda: cluster.scheduled_condition("slow-0"))

@@ -1,48 +1,45 @@
 """A waiting pod is retried by the change that frees it, not by a timer."""
 
-import time
-
 import pytest
 
-from berth.sandbox.processes import Processes
-from tests.service.waiting import SCENES
 from tests.support import eventually
 from tests.support.builders import node, pod
-from tests.support.proxy import BINDS, Proxy
-from tests.support.scheduler import Scheduler
+from tests.support.scheduler import configuration
+from tests.support.waiting import SCENES
 
-
-@pytest.fixture(scope="module")
-def proxy(bare_cluster):
-    with Proxy(bare_cluster) as running, Processes() as processes:
-        scheduler = Scheduler(processes, running.kubeconfig, "--no-leader-elect").synced()
-        yield running
-        assert "Traceback" not in scheduler.process.output()
+# A pod that waited for its backoff would outlast the test.
+NO_TIMERS = configuration("podInitialBackoffSeconds: 3600\npodMaxBackoffSeconds: 3600")
 
 
 def wait_for_message(cluster, name, text):
     eventually(lambda: text in cluster.scheduled_condition(name).get("message", ""))
 
 
-def assert_bound_within_a_second(cluster, proxy, changed_at):
+def assert_woken_by(cluster, scheduler, event):
     eventually(lambda: cluster.node_of("waiter"))
-    assert proxy.seen(f"{BINDS.removesuffix('binding')}waiter/binding")[-1].time - changed_at < 1
+    arrivals = "scheduler_queue_incoming_pods_total"
+    assert scheduler.metric(arrivals, event=event)
+    for timer in "BackoffComplete", "UnschedulableTimeout":
+        assert scheduler.metric(arrivals, event=timer) == 0
+    assert "Traceback" not in scheduler.process.output()
 
 
 @pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.__name__)
-def test_the_freeing_change_binds_the_pod(cluster, proxy, scene):
+def test_the_freeing_change_binds_the_pod(cluster, start, scene):
     steps = scene(cluster.api)
     options, reason = next(steps)
-    time.sleep(0.2)  # Watches of different kinds are not ordered.
+    # Watches of different kinds are not ordered, but a new scheduler lists the whole scene first.
+    scheduler = start("--no-leader-elect", config=NO_TIMERS)
     cluster.api.create(pod("waiter", **options))
     wait_for_message(cluster, "waiter", reason)
     assert cluster.node_of("waiter") is None
     next(steps, None)
-    assert_bound_within_a_second(cluster, proxy, time.monotonic())
+    assert_woken_by(cluster, scheduler, SCENES[scene])
 
 
-def test_another_pods_failed_bind_frees_its_room(cluster, proxy):
+def test_another_pods_failed_bind_frees_its_room(cluster, proxy, start):
     cluster.api.create(node("n1", cpu=1))
+    scheduler = start("--no-leader-elect", through=proxy.kubeconfig, config=NO_TIMERS)
     busy = proxy.refuse("/first/binding", 429, retry_after=1)
     cluster.api.create(pod("first", cpu=1))
     eventually(lambda: busy.hits)
@@ -51,5 +48,5 @@ def test_another_pods_failed_bind_frees_its_room(cluster, proxy):
     refusal = proxy.refuse("/first/binding", 403)
     busy.end()
     eventually(lambda: refusal.hits)
-    assert_bound_within_a_second(cluster, proxy, proxy.seen("/first/binding")[-1].time)
+    assert_woken_by(cluster, scheduler, "AssignedPodDelete")
     assert cluster.node_of("first") is None

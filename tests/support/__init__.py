@@ -18,7 +18,6 @@ __all__ = [
     "kubectl",
     "metric",
     "run_berth",
-    "stays",
 ]
 
 
@@ -37,14 +36,6 @@ def eventually(check, timeout=60, interval=0.1):
             if time.monotonic() > deadline:
                 raise
         time.sleep(interval)
-
-
-def stays(check, seconds=1.0):
-    """Assert that `check` keeps returning something true."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        assert check()
-        time.sleep(0.1)
 
 
 def has_ended(process):

@@ -5,12 +5,17 @@ import signal
 from berth.sandbox.processes import BERTH
 from tests.support import eventually, free_port, metric
 
+
+def configuration(fields):
+    return (
+        f"apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n{fields}\n"
+    )
+
+
 # A takeover in seconds, with a renew deadline that a busy machine still meets.
-SHORT_LEASE = """\
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-leaderElection: {leaseDuration: 4s, renewDeadline: 3s, retryPeriod: 500ms}
-"""
+SHORT_LEASE = configuration(
+    "leaderElection: {leaseDuration: 4s, renewDeadline: 3s, retryPeriod: 500ms}"
+)
 
 
 class Scheduler:
@@ -29,6 +34,9 @@ class Scheduler:
     def synced(self):
         eventually(lambda: self.metric("berth_state_synced"))
         return self
+
+    def wait_for(self, name, value, /, **labels):
+        eventually(lambda: self.metric(name, **labels) == value)
 
     def stop(self, how=signal.SIGTERM):
         return self.process.stop(how, grace=60)

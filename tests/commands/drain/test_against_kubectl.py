@@ -1,5 +1,6 @@
 """`berth drain-plan` beside a real `kubectl drain`, on random clusters."""
 
+import functools
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 
 from berth.sandbox.kubelet import is_ready
 from tests.commands.live import Island, live_cluster
-from tests.support import eventually, stays
+from tests.support import eventually, metric
 from tests.support.builders import HOSTNAME, ZONE, deployment, pod, priority_class
 from tests.support.workloads import budget
 from tests.support.world import apart, spread
@@ -40,9 +41,9 @@ def random_workload(rng, island, name, hosts):
     options = {"cpu": rng.choice(["250m", "500m", 1, 2]), **island.here}
     luck = rng.random()
     if luck < 0.06:
-        return [pod(name, labels=own, **options)], 1
+        return [pod(name, labels=own, **options)]
     if luck < 0.12:
-        return [deployment(name, node=rng.choice(hosts), **options | {"cpu": "10m"})], 1
+        return [deployment(name, node=rng.choice(hosts), **options | {"cpu": "10m"})]
     replicas = rng.randint(1, 4)
     made = deployment(name, replicas=replicas, **options, **rng.choice(rules))
     if luck < 0.22:
@@ -51,16 +52,16 @@ def random_workload(rng, island, name, hosts):
         template["spec"]["restartPolicy"] = "Never"
         limit = rng.choice([0, 6])
         made["spec"] = {"template": template, "parallelism": replicas, "backoffLimit": limit}
-        return [made], replicas
+        return [made]
     if luck < 0.4:
         made["kind"] = "StatefulSet"
         made["spec"]["podManagementPolicy"] = "Parallel"
     if rng.random() < 0.6:
-        return [made], replicas
+        return [made]
     limit = rng.choice([{"maxUnavailable": 1}, {"minAvailable": "50%"}, {"minAvailable": 2}])
     guard = budget(name, **limit)
     guard["metadata"]["namespace"] = island.name
-    return [made, guard], replicas
+    return [made, guard]
 
 
 def at_rest(island):
@@ -72,8 +73,39 @@ def at_rest(island):
     return all(resting(each) for each in island.pods() if each["status"]["phase"] != "Failed")
 
 
+def controllers_have_caught_up(island):
+    """Each workload has all its pods, and each budget counts those that are ready."""
+    api = island.api
+    present = Counter(each["metadata"]["labels"]["app"] for each in island.pods())
+    wanted = {}
+    for kind in "deployments", "statefulsets", "jobs":
+        for each in api.list(kind, island.name):
+            if "Failed" not in [found["type"] for found in each["status"].get("conditions", ())]:
+                size = each["spec"]["parallelism" if kind == "jobs" else "replicas"]
+                wanted[each["metadata"]["name"]] = size
+    assert {name: present[name] for name in wanted} == wanted
+    for each in api.list("poddisruptionbudgets", island.name):
+        name, status = each["metadata"]["name"], each["status"]
+        assert status.get("observedGeneration") and not status.get("disruptedPods")
+        assert status["currentHealthy"] == serving(island)[name]
+        assert status["expectedPods"] == wanted[name]
+    return True
+
+
+def wait_for_the_scheduler(island):
+    """Return once it has seen every pod that exists now, and has nothing left to try or write."""
+    cluster, marker = island.cluster, f"marker-{island.name}"
+    cluster.api.create(pod(marker, node_selector={"island": "none"}))
+    eventually(lambda: cluster.scheduled_condition(marker))
+    cluster.api.delete("pods", marker)
+    value = functools.partial(metric, cluster.scheduler.metrics_port)
+    for queue in "backoff", "active":
+        eventually(lambda queue=queue: not value("scheduler_pending_pods", queue=queue))
+    eventually(lambda: not value("berth_writes_pending"))
+
+
 def settle(island):
-    """Wait until nothing has changed for three seconds, budgets' status included."""
+    """Wait until no controller, kubelet or scheduler has anything left to do on the island."""
 
     def versions():
         objects = island.pods() + island.api.list("poddisruptionbudgets", island.name)
@@ -81,11 +113,11 @@ def settle(island):
 
     def still():
         seen = versions()
-        assert at_rest(island)
-        stays(lambda: versions() == seen, seconds=3)
-        return True
+        assert at_rest(island) and controllers_have_caught_up(island)
+        wait_for_the_scheduler(island)
+        return versions() == seen
 
-    eventually(still, timeout=180)
+    eventually(still, timeout=180, interval=0.3)
 
 
 def serving(island, without=()):
@@ -98,12 +130,9 @@ def compare(cluster, seed):
     rng, island = Random(seed), Island(cluster, f"seed-{seed}")
     shorts = ["a1", "b1", *rng.sample(["a2", "b2", "c1", "c2"], rng.randint(1, 3))]
     island.add_nodes(**{short: {"cpu": rng.choice([2, 3, 4, 6])} for short in shorts})
-    hosts, total = [island.host(short) for short in shorts], 0
+    hosts = [island.host(short) for short in shorts]
     for index in range(rng.randint(2, 4)):
-        objects, replicas = random_workload(rng, island, f"w{index}", hosts)
-        island.api.create_all(objects)
-        total += replicas
-    eventually(lambda: len(island.pods()) >= total - 1, timeout=120)
+        island.api.create_all(random_workload(rng, island, f"w{index}", hosts))
     settle(island)
 
     before = serving(island)

@@ -6,12 +6,16 @@ is resumed, it makes the change.
 
 from tests.support.builders import HOSTNAME, ZONE, namespace, node, pod, taint
 
-SCENES = []
+SCENES = {}
+"""Each scene, with the event that wakes its pod in `scheduler_queue_incoming_pods_total`."""
 
 
-def scene(function):
-    SCENES.append(function)
-    return function
+def scene(event):
+    def register(function):
+        SCENES[function] = event
+        return function
+
+    return register
 
 
 def required(kind, key, labels, **more):
@@ -65,34 +69,34 @@ def bound_claim(api, name, mode="ReadWriteOnce", **options):
     complete(api, name)
 
 
-@scene
+@scene("NodeAdd")
 def first_node_added(api):
     yield {}, "no nodes available to schedule pods"
     api.create(node("n1"))
 
 
-@scene
+@scene("UnschedulablePodUpdate")
 def gate_removed(api):
     api.create(node("n1"))
     yield {"scheduling_gates": [{"name": "example.com/wait"}]}, "scheduling gates"
     api.patch("pods", "waiter", {"spec": {"schedulingGates": None}})
 
 
-@scene
+@scene("NodeUpdate")
 def node_uncordoned(api):
     api.create(node("n1", unschedulable=True))
     yield {}, "were unschedulable"
     api.patch("nodes", "n1", {"spec": {"unschedulable": False}})
 
 
-@scene
+@scene("NodeUpdate")
 def taint_removed(api):
     api.create(node("n1", taints=[taint("busy")]))
     yield {}, "untolerated taint"
     api.patch("nodes", "n1", {"spec": {"taints": None}})
 
 
-@scene
+@scene("UnschedulablePodUpdate")
 def toleration_added(api):
     api.create(node("n1", taints=[taint("busy")]))
     yield {}, "untolerated taint"
@@ -104,14 +108,14 @@ def toleration_added(api):
     )
 
 
-@scene
+@scene("NodeUpdate")
 def node_relabelled(api):
     api.create(node("n1"))
     yield {"node_selector": {"disk": "ssd"}}, "node affinity/selector"
     api.patch("nodes", "n1", {"metadata": {"labels": {"disk": "ssd"}}})
 
 
-@scene
+@scene("AssignedPodDelete")
 def host_port_freed(api):
     containers = [{"name": "a", "image": "a", "ports": [{"containerPort": 80, "hostPort": 80}]}]
     api.create_all([node("n1"), pod("holder", node="n1", containers=containers)])
@@ -119,28 +123,28 @@ def host_port_freed(api):
     api.delete("pods", "holder")
 
 
-@scene
+@scene("AssignedPodDelete")
 def pod_finished(api):
     api.create_all([node("n1", cpu=1), pod("holder", node="n1", cpu=1)])
     yield {"cpu": 1}, "Insufficient cpu"
     api.status("pods", "holder", {"phase": "Succeeded"})
 
 
-@scene
+@scene("NodeUpdate")
 def node_enlarged(api):
     api.create(node("n1", cpu=1))
     yield {"cpu": 2}, "Insufficient cpu"
     api.status("nodes", "n1", {"allocatable": {"cpu": "2"}})
 
 
-@scene
+@scene("AssignedPodDelete")
 def anti_affine_peer_deleted(api):
     api.create_all([node("n1"), pod("peer", node="n1", labels={"app": "db"})])
     yield {"affinity": required("podAntiAffinity", HOSTNAME, {"app": "db"})}, "anti-affinity"
     api.delete("pods", "peer")
 
 
-@scene
+@scene("AssignedPodDelete")
 def peer_that_shuns_us_deleted(api):
     shuns = required("podAntiAffinity", HOSTNAME, {"app": "web"})
     api.create_all([node("n1"), pod("peer", node="n1", affinity=shuns)])
@@ -148,14 +152,14 @@ def peer_that_shuns_us_deleted(api):
     api.delete("pods", "peer")
 
 
-@scene
+@scene("AssignedPodAdd")
 def affine_peer_scheduled(api):
     api.create(node("n1"))
     yield {"affinity": required("podAffinity", HOSTNAME, {"app": "db"})}, "pod affinity"
     api.create(pod("peer", labels={"app": "db"}))
 
 
-@scene
+@scene("NamespaceUpdate")
 def namespace_relabelled(api):
     api.create(namespace("data"))
     api.create_all([node("n1"), pod("peer", namespace="data", node="n1", labels={"app": "db"})])
@@ -166,7 +170,7 @@ def namespace_relabelled(api):
     api.patch("namespaces", "data", {"metadata": {"labels": {"team": "a"}}})
 
 
-@scene
+@scene("NodeUpdate")
 def node_moved_out_of_a_peers_zone(api):
     api.create_all([node("n1", zone="a"), node("n2", zone="a")])
     api.create(pod("peer", node="n1", labels={"app": "db"}))
@@ -174,7 +178,7 @@ def node_moved_out_of_a_peers_zone(api):
     api.patch("nodes", "n2", {"metadata": {"labels": {ZONE: "b"}}})
 
 
-@scene
+@scene("NodeUpdate")
 def node_moved_to_an_empty_zone(api):
     api.create_all([node("n1", zone="a"), node("n2", zone="a"), node("full", zone="b", pods=0)])
     api.create(pod("peer", node="n1", labels={"app": "web"}))
@@ -188,21 +192,21 @@ def node_moved_to_an_empty_zone(api):
     api.patch("nodes", "n2", {"metadata": {"labels": {ZONE: "b"}}})
 
 
-@scene
+@scene("PersistentVolumeClaimUpdate")
 def claim_bound(api):
     api.create_all([node("n1"), claim("data"), volume("data")])
     yield {"volumes": uses("data")}, "unbound immediate"
     complete(api, "data")
 
 
-@scene
+@scene("PersistentVolumeClaimAdd")
 def claim_created(api):
     api.create(node("n1"))
     yield {"volumes": uses("data")}, '"data" not found'
     bound_claim(api, "data")
 
 
-@scene
+@scene("NodeUpdate")
 def node_moved_to_a_volumes_zone(api):
     api.create(node("n1", zone="a"))
     bound_claim(api, "data", labels={ZONE: "b"})
@@ -210,7 +214,7 @@ def node_moved_to_a_volumes_zone(api):
     api.patch("nodes", "n1", {"metadata": {"labels": {ZONE: "b"}}})
 
 
-@scene
+@scene("AssignedPodDelete")
 def exclusive_claim_released(api):
     bound_claim(api, "data", mode="ReadWriteOncePod")
     api.create_all([node("n1"), pod("holder", node="n1", volumes=uses("data"))])
@@ -218,7 +222,7 @@ def exclusive_claim_released(api):
     api.delete("pods", "holder")
 
 
-@scene
+@scene("AssignedPodDelete")
 def attachment_slot_freed(api):
     driver = {"name": "disks.example.com", "nodeID": "n1", "allocatable": {"count": 1}}
     api.create({"kind": "CSINode", "metadata": {"name": "n1"}, "spec": {"drivers": [driver]}})
