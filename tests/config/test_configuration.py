@@ -67,7 +67,7 @@ def decided(config, *objects):
         (with_args("InterPodAffinity", hardPodAffinityWeight=101), "hardPodAffinityWeight"),
         (with_args("VolumeBinding", shape=[{"score": 1}]), "shape: scoring by storage"),
         (with_args("ImageLocality", size=1), "args.size: unknown field"),
-        (with_args("PackAccelerators", resources="gpu"), "resources: expected `array`"),
+        (with_args("PackAccelerators", resources="gpu"), "resources: expected a list, found text"),
         (with_args("Coscheduling"), "pluginConfig[0].name: unknown plugin Coscheduling"),
     ],
 )

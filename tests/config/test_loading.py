@@ -68,7 +68,7 @@ def test_a_flag_that_names_nothing(flag, message):
 
 def test_args_are_typed(tmp_path):
     load_source(tmp_path, TYPED, **with_args("mine", unitPrice=2))
-    with pytest.raises(BerthError, match=r"args\.zones\[0\]: expected `str`, got `int`"):
+    with pytest.raises(BerthError, match=r"args\.zones\[0\]: expected text, found a whole"):
         load_source(tmp_path, TYPED, **with_args("mine", unitPrice=2, zones=[1]))
     with pytest.raises(BerthError, match="did you mean unitPrice"):
         load_source(tmp_path, TYPED, **with_args("mine", unit_price=2))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from berth_scheduler.emulation.admission import Admission, RefusedError
-from berth_scheduler.emulation.shapes import decoded
+from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.emulation.workloads import Workload, is_workload, replicas
 from berth_scheduler.kube.client import ApiError
 from berth_scheduler.manifests.files import read

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from berth_scheduler.emulation.admission import Admission
-from berth_scheduler.emulation.shapes import decoded
+from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.emulation.workloads import is_workload
 from berth_scheduler.errors import BerthError
 from berth_scheduler.manifests.manifest import Manifest

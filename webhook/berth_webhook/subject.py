@@ -1,13 +1,14 @@
-"""What is judged: a pod or a workload, with the few facts that decide which checks apply."""
+"""The pod or workload under review, with the few facts that decide which checks apply."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from berth_scheduler.emulation.workloads import TEMPLATE_PATHS, is_workload, replicas
-from berth_scheduler.manifests.manifest import FieldError, Object
+from berth_scheduler.errors import FieldError
+from berth_scheduler.manifests.manifest import Object
+from berth_scheduler.model.wire import convert
 
 ALLOW_ANNOTATION = "berth/allow-node-name"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
@@ -15,43 +16,43 @@ MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 Field = tuple[str, ...]
 
 
-class _Owner(Struct, rename="camel"):
+class _SubjectOwner(Struct, rename="camel"):
     api_version: str = ""
     kind: str = ""
     controller: bool | None = None
 
 
-class _Metadata(Struct, rename="camel"):
+class _SubjectMetadata(Struct, rename="camel"):
     name: str | None = None
     generate_name: str | None = None
     namespace: str | None = None
     annotations: Object | None = None
-    owner_references: list[_Owner] | None = None
+    owner_references: list[_SubjectOwner] | None = None
     deletion_timestamp: Any = None
 
 
-class _Spec(Struct, rename="camel"):
+class _SubjectSpec(Struct, rename="camel"):
     node_name: str | None = None
-    template: "_Object | None" = None
-    job_template: "_Object | None" = None
+    template: "_SubjectObject | None" = None
+    job_template: "_SubjectObject | None" = None
 
 
-class _Condition(Struct):
+class _SubjectCondition(Struct):
     type: str = ""
     status: Any = None
 
 
-class _Status(Struct):
-    conditions: list[_Condition] | None = None
+class _SubjectStatus(Struct):
+    conditions: list[_SubjectCondition] | None = None
 
 
-class _Object(Struct):
-    metadata: _Metadata | None = None
-    spec: _Spec | None = None
-    status: _Status | None = None
+class _SubjectObject(Struct):
+    metadata: _SubjectMetadata | None = None
+    spec: _SubjectSpec | None = None
+    status: _SubjectStatus | None = None
 
 
-_NO_METADATA = _Metadata()
+_NO_METADATA = _SubjectMetadata()
 
 
 @dataclass(slots=True)
@@ -64,29 +65,31 @@ class Subject:
     spec: Object
     path: Field
     node_name: str
-    # How many pods run at once. A pinned DaemonSet has one.
+    # How many pods run at once. A DaemonSet counts as one, since with a nodeName it has one pod.
     replicas: int
-    # The pin is marked as meant.
+    # The object or its template has ALLOW_ANNOTATION: its author wants the nodeName.
     deliberate: bool
-    # A mirror pod, or a copy that a controller made of a template that was judged.
+    # A mirror pod, or an object that a controller made from a workload. The workload was
+    # reviewed, so a warning here would repeat that one.
     derived: bool
     # It will make no more pods: it is being deleted, or is a Job that has finished.
     ended: bool
 
     @property
     def pin(self) -> Field:
+        """The path of the nodeName field."""
         return (*self.path, "nodeName")
 
 
 def read(body: Object, namespace: str = "default") -> Subject | None:
-    """None for whatever holds no pod spec. `namespace` is for an object that names none."""
+    """None if `body` holds no pod spec. `namespace` applies if the object names none."""
     if not (isinstance(body.get("kind"), str) and is_workload(body)):
         return None
     kind = body["kind"]
     try:
-        top = msgspec.convert(body, _Object)
-    except (msgspec.ValidationError, RecursionError) as error:
-        raise _field_error(str(error)) from error
+        top = convert(body, _SubjectObject)
+    except RecursionError as error:
+        raise FieldError((), "its templates are nested too deeply") from error
 
     path = (*TEMPLATE_PATHS[kind], "spec")
     spec, template = body, body
@@ -118,8 +121,3 @@ def read(body: Object, namespace: str = "default") -> Subject | None:
         ended=metadata.deletion_timestamp is not None
         or any(c.type in ("Complete", "Failed") and c.status == "True" for c in conditions or ()),
     )
-
-
-def _field_error(message: str) -> FieldError:
-    cause, found, path = message.partition(" - at `$.")
-    return FieldError(path.removesuffix("`").split(".") if found else (), cause)

@@ -16,16 +16,15 @@ from berth_scheduler.config.configuration import (
     ProfileConfig,
     read_configuration,
 )
-from berth_scheduler.config.fields import convert, seconds
+from berth_scheduler.config.fields import read_fields, seconds
 from berth_scheduler.config.loading import known_plugins
 from berth_scheduler.config.policy import ClientSettings, ElectionSettings, Policy
 from berth_scheduler.config.profiles import BuiltProfile, build_profile
 from berth_scheduler.config.refresh import Feed, refresh_once
 from berth_scheduler.config.registry import PluginEntry, builtins
 from berth_scheduler.engine.queue.scheduling_queue import Backoff
-from berth_scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError, FieldError
 from berth_scheduler.framework.guard import Guarded
-from berth_scheduler.manifests.manifest import FieldError
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +59,7 @@ def policy_of(
 ) -> Policy:
     """The same for a configuration that is already parsed. Raises `FieldError`."""
     known = known or builtins()
-    config = convert(dict(document), Configuration)
+    config = read_fields(dict(document), Configuration)
     if config.extenders:
         raise FieldError(("extenders",), "not supported; write a plugin instead")
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from berth_scheduler.config.configuration import Percentage, Whole
-from berth_scheduler.manifests.manifest import FieldError, FieldPath
+from berth_scheduler.errors import FieldError, FieldPath
 from berth_scheduler.model.constraints import NodeAffinityWire, SpreadWire
 from berth_scheduler.model.wire import StrictWire
 from berth_scheduler.plugins.node_resources_fit import Strategy

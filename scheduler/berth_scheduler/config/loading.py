@@ -10,12 +10,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from berth_scheduler.config.fields import suggestion
 from berth_scheduler.config.registry import PluginEntry, builtins, describe_plugin
 from berth_scheduler.errors import BerthError
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.framework.faults import describe
 from berth_scheduler.framework.functions import plugin_class
+from berth_scheduler.text import did_you_mean
 
 ENTRY_POINT_GROUP = "berth.plugins"
 
@@ -69,7 +69,7 @@ def _import(name: str, origin: str, known: dict[str, PluginEntry]) -> ModuleType
 
     module: ModuleType | None = _run(origin, load)
     if module is None:
-        hint = suggestion(name, known) or "; a file's name must end in .py"
+        hint = did_you_mean(name, known, cutoff=0.7) or "; a file's name must end in .py"
         raise BerthError(f"{origin}: no such module is installed{hint}")
     return module
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from berth_scheduler.config.configuration import PluginSet, Point
-from berth_scheduler.config.fields import convert, suggestion
+from berth_scheduler.config.fields import read_fields
 from berth_scheduler.config.registry import PluginEntry
-from berth_scheduler.manifests.manifest import FieldError, FieldPath
+from berth_scheduler.errors import FieldError, FieldPath
+from berth_scheduler.text import did_you_mean
 
 POINTS: tuple[str, ...] = get_args(Point)
 MULTI_POINT = "multiPoint"
@@ -38,8 +39,8 @@ def merge(
     sets = {point: PluginSet() for point in (MULTI_POINT, *POINTS)}
     for point, value in plugins.items():
         if point not in sets:
-            raise FieldError((*at, point), f"unknown field{suggestion(point, sets)}")
-        sets[point] = convert(value, PluginSet, (*at, point))
+            raise FieldError((*at, point), f"unknown field{did_you_mean(point, sets, cutoff=0.7)}")
+        sets[point] = read_fields(value, PluginSet, (*at, point))
         _check(point, sets[point], known, (*at, point))
 
     everywhere = _multi_point(sets[MULTI_POINT], known)
@@ -58,7 +59,7 @@ def merge(
 
 
 def unknown_plugin(name: str, known: Mapping[str, PluginEntry], at: FieldPath) -> FieldError:
-    hint = suggestion(name, known) or "; if it is yours, load it with --plugin"
+    hint = did_you_mean(name, known, cutoff=0.7) or "; if it is yours, load it with --plugin"
     return FieldError(at, f"unknown plugin {name}{hint}")
 
 

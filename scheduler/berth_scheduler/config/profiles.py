@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from berth_scheduler.config.configuration import ProfileConfig
 from berth_scheduler.config.merging import POINTS, merge, unknown_plugin
 from berth_scheduler.config.registry import PluginEntry
+from berth_scheduler.errors import FieldError, FieldPath
 from berth_scheduler.framework.contract import Check, Plugin
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.framework.retries import Retry
-from berth_scheduler.manifests.manifest import FieldError, FieldPath
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.nodes import Nodes
 

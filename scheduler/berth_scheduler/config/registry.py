@@ -10,13 +10,12 @@ import msgspec
 from berth_scheduler.config.builtin_args import BUILTIN_ARGS, Args
 from berth_scheduler.config.configuration import API_VERSION
 from berth_scheduler.config.defaults import DEFAULT_PLUGINS
-from berth_scheduler.config.fields import convert
-from berth_scheduler.errors import BerthError
+from berth_scheduler.config.fields import read_fields
+from berth_scheduler.errors import BerthError, FieldError, FieldPath
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.framework.faults import describe
 from berth_scheduler.framework.functions import FunctionPlugin
 from berth_scheduler.framework.guard import Guarded
-from berth_scheduler.manifests.manifest import FieldError, FieldPath
 from berth_scheduler.plugins.pack_accelerators import PackAccelerators
 
 _FILTER = "preFilter filter"
@@ -77,9 +76,9 @@ class PluginEntry:
             if args.pop(key, wanted) != wanted:
                 raise FieldError((*at, key), f"expected {wanted}")
         if self.upstream:
-            return convert(args, BUILTIN_ARGS.get(self.name, Args), at).keywords(at)
+            return read_fields(args, BUILTIN_ARGS.get(self.name, Args), at).keywords(at)
         assert self.plugin
-        return msgspec.structs.asdict(convert(args, _args_shape(self.plugin), at))
+        return msgspec.structs.asdict(read_fields(args, _args_shape(self.plugin), at))
 
     def build(self, keywords: Mapping[str, Any], at: FieldPath) -> Plugin | None:
         if self.plugin is None:

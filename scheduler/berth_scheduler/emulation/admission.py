@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from berth_scheduler.emulation import limits
-from berth_scheduler.emulation.shapes import decoded
+from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.errors import BerthError
 from berth_scheduler.manifests.manifest import Object
 

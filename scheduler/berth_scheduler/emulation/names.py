@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from berth_scheduler.manifests.manifest import FieldError, FieldPath, Object
+from berth_scheduler.errors import FieldError, FieldPath
+from berth_scheduler.manifests.manifest import Object
 
 _DNS = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"

@@ -8,7 +8,8 @@ import msgspec
 from berth_scheduler.emulation.admission import Admission, RefusedError
 from berth_scheduler.emulation.replacements import Controller
 from berth_scheduler.emulation.workloads import replicas, template_pod
-from berth_scheduler.manifests.manifest import FieldError, Object
+from berth_scheduler.errors import FieldError
+from berth_scheduler.manifests.manifest import Object
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.model.wire import Unreadable

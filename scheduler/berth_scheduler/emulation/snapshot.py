@@ -6,10 +6,11 @@ from contextlib import suppress
 import msgspec
 
 from berth_scheduler.emulation.admission import Admission
+from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.emulation.names import check_names
-from berth_scheduler.emulation.shapes import decoded
 from berth_scheduler.emulation.workloads import is_workload
-from berth_scheduler.manifests.manifest import FieldError, Manifest, Object
+from berth_scheduler.errors import FieldError
+from berth_scheduler.manifests.manifest import Manifest, Object
 from berth_scheduler.model.constraints import HOSTNAME
 from berth_scheduler.model.kinds import KINDS, Kind, key_of, read_record
 from berth_scheduler.model.node import read_node

@@ -12,7 +12,8 @@ from berth_scheduler.emulation.admission import RefusedError
 from berth_scheduler.emulation.replacements import Identity, revision_of, workload_of
 from berth_scheduler.emulation.snapshot import Snapshot
 from berth_scheduler.emulation.workloads import Workload, replicas
-from berth_scheduler.manifests.manifest import FieldError, Manifest, Object
+from berth_scheduler.errors import FieldError
+from berth_scheduler.manifests.manifest import Manifest, Object
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod

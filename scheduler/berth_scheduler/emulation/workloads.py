@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from berth_scheduler.emulation.admission import Admission, label_key_terms
-from berth_scheduler.emulation.shapes import decoded
-from berth_scheduler.manifests.manifest import FieldError, Object
+from berth_scheduler.emulation.decoding import decoded
+from berth_scheduler.errors import FieldError
+from berth_scheduler.manifests.manifest import Object
 from berth_scheduler.model.kinds import makes_pods
 
 # Where each kind keeps the `metadata` and `spec` of its pods.

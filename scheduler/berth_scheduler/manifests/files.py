@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from berth_scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError, FieldError
 from berth_scheduler.manifests import json_text, yaml_text
 from berth_scheduler.manifests.kind_check import check_kind
-from berth_scheduler.manifests.manifest import Document, FieldError, Manifest, Object, ParseError
+from berth_scheduler.manifests.manifest import Document, Manifest, Object, ParseError
 
 # `kubectl get nodes,pods -A -o json` is about 2.5 GiB for the largest supported cluster.
 MAX_BYTES = 4 << 30

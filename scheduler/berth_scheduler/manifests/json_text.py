@@ -6,14 +6,8 @@ from collections.abc import Generator, Iterator
 from functools import partial
 from typing import Any
 
-from berth_scheduler.manifests.manifest import (
-    MAX_DEPTH,
-    Document,
-    FieldPath,
-    Object,
-    ParseError,
-    number,
-)
+from berth_scheduler.errors import FieldPath
+from berth_scheduler.manifests.manifest import MAX_DEPTH, Document, Object, ParseError, number
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _decode = json.JSONDecoder(parse_float=number).raw_decode

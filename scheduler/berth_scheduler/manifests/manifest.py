@@ -1,13 +1,12 @@
 """An API object and where it was written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from berth_scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError, FieldError, FieldPath
 
 Object = dict[str, Any]
-FieldPath = Sequence[str | int]
 
 # The deepest custom resource definitions in use nest about 60 levels.
 MAX_DEPTH = 200
@@ -69,12 +68,3 @@ class Manifest:
         line = self.locate(cause.path) if isinstance(cause, FieldError) else self.line
         title = f"{self.kind} {self.name}".strip()
         return BerthError(f"{self.file}:{line}: {title}: {cause}")
-
-
-class FieldError(BerthError):
-    """A field that the API server could not decode."""
-
-    def __init__(self, path: FieldPath, cause: str) -> None:
-        dotted = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-        super().__init__(f"{dotted.removeprefix('.')}: {cause}" if path else cause)
-        self.path = path

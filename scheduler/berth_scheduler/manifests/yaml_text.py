@@ -19,14 +19,8 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from berth_scheduler.manifests.manifest import (
-    MAX_DEPTH,
-    Document,
-    FieldPath,
-    Object,
-    ParseError,
-    number,
-)
+from berth_scheduler.errors import FieldPath
+from berth_scheduler.manifests.manifest import MAX_DEPTH, Document, Object, ParseError, number
 
 # Aliases may repeat this many characters, and this many more for each character read so far.
 ALIAS_ALLOWANCE = 500_000

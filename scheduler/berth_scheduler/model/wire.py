@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from berth_scheduler.errors import BerthError
+from berth_scheduler.errors import BerthError, FieldPath
+from berth_scheduler.model.validation import field_error
 
 T = TypeVar("T")
 
@@ -21,15 +22,19 @@ class Unreadable(BerthError):
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
-    """A slice of an API object. Fields that it does not name are skipped."""
+    """The fields of an API object that Berth reads. The decoder skips all others."""
 
 
 class StrictWire(Wire, forbid_unknown_fields=True):
-    """A constraint. Skipping a field of a later Kubernetes could break what it asks for."""
+    """Refuses unknown fields. For constraints, and for the configuration.
+
+    If Berth skipped a field that a later Kubernetes added to a constraint, it could place a pod
+    where the constraint forbids.
+    """
 
 
 class FrozenWire(msgspec.Struct, rename="camel", gc=False, omit_defaults=True, frozen=True):
-    """A slice that is kept as it was decoded."""
+    """Like `Wire`, but immutable and hashable, so that the state can keep it with no copy."""
 
 
 class Owner(FrozenWire, frozen=True):
@@ -62,16 +67,24 @@ def as_json(source: Source) -> bytes | msgspec.Raw:
     return source if isinstance(source, bytes | msgspec.Raw) else msgspec.json.encode(source)
 
 
-def decode(data: bytes | msgspec.Raw, shape: type[T], where: str = "") -> T:
-    """Decode JSON. `where` is the path of `data` in its object, for the error message."""
+def decode(data: bytes | msgspec.Raw, schema: type[T], where: str = "") -> T:
+    """Decode JSON. `where` is the dotted path of `data` in its object, for the error message."""
     try:
-        return msgspec.json.decode(data, type=shape)
+        return msgspec.json.decode(data, type=schema)
     except msgspec.DecodeError as error:
-        text = str(error)
-        if where:
-            text = text.replace("`$", f"`{where}") if "`$" in text else f"{text} - at `{where}`"
-        raise Unreadable(text) from None
+        raise Unreadable(str(field_error(error, schema, [where] if where else ()))) from None
 
 
-def decode_optional(data: msgspec.Raw, shape: type[T], where: str) -> T | None:
-    return None if data == ABSENT else decode(data, shape, where)
+def decode_optional(data: msgspec.Raw, schema: type[T], where: str) -> T | None:
+    return None if data == ABSENT else decode(data, schema, where)
+
+
+def convert(value: Any, schema: type[T], at: FieldPath = ()) -> T:
+    """Like `decode`, for the field `at` of an object that is already parsed.
+
+    Raises `FieldError`.
+    """
+    try:
+        return msgspec.convert(value, schema)
+    except msgspec.ValidationError as error:
+        raise field_error(error, schema, at, value) from None

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from berth_scheduler.engine.filtering import Filters
-from berth_scheduler.manifests.manifest import FieldError
+from berth_scheduler.errors import FieldError
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask
 from berth_scheduler.state.nodes import Nodes
