@@ -1,12 +1,10 @@
-"""The shape of a KubeSchedulerConfiguration v1."""
+"""The fields of a KubeSchedulerConfiguration v1, and the reading of its file."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from msgspec import Meta, field
 
 from berth_scheduler.errors import BerthError
@@ -16,7 +14,7 @@ from berth_scheduler.model.wire import StrictWire
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
-MAX_BYTES = 1 << 20  # As for a ConfigMap.
+MAX_BYTES = 1 << 20  # The most that a ConfigMap holds.
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
@@ -117,7 +115,8 @@ def read_configuration(path: Path) -> Manifest:
         raise BerthError(f"{path}: --config takes a file, not a folder")
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise BerthError(f"{path}: larger than the limit of 1 MiB for a configuration")
-    found = list(islice(read([path]), 2))
+    # A repeated key would silently drop a setting.
+    found = list(islice(read([path], unique_keys=True), 2))
     if not found:
         raise BerthError(f"{path}: empty; expected a {KIND}")
     manifest = found[-1]
@@ -126,24 +125,7 @@ def read_configuration(path: Path) -> Manifest:
     for key, wanted in ("kind", KIND), ("apiVersion", API_VERSION):
         if (value := manifest.object[key]) != wanted:
             raise BerthError(f"{path}:{manifest.line_of(key)}: {key} is {value}; expected {wanted}")
-    if not manifest.object["metadata"]:  # The reader gives every object one.
+    # The reader adds an empty `metadata` to every object, and a configuration has no such field.
+    if not manifest.object["metadata"]:
         del manifest.object["metadata"]
-    if path.is_file():
-        _refuse_repeated_keys(path)
     return manifest
-
-
-def _refuse_repeated_keys(path: Path) -> None:
-    """Manifests keep the last of two, as in kubectl. Here that would silently drop a setting."""
-    with suppress(yaml.YAMLError):  # Some JSON is not YAML.
-        nodes: list[yaml.Node] = list(yaml.compose_all(path.read_bytes(), yaml.CBaseLoader))
-        for node in nodes:
-            if isinstance(node, yaml.SequenceNode):
-                nodes += node.value
-            elif isinstance(node, yaml.MappingNode):
-                seen = set()
-                for key, value in node.value:
-                    if (name := str(key.value)) in seen and name != "<<":
-                        raise BerthError(f"{path}:{key.start_mark.line + 1}: {name}: given twice")
-                    seen.add(name)
-                    nodes.append(value)

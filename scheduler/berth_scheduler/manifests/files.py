@@ -4,14 +4,14 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from berth_scheduler.errors import BerthError, FieldError
-from berth_scheduler.manifests import json_text, yaml_text
+from berth_scheduler.manifests import yaml_text
+from berth_scheduler.manifests.json_text import JsonReader
 from berth_scheduler.manifests.kind_check import check_kind
-from berth_scheduler.manifests.manifest import Document, Manifest, Object, ParseError
+from berth_scheduler.manifests.manifest import Document, Manifest, Object, ParseError, RepeatedKey
 
 # `kubectl get nodes,pods -A -o json` is about 2.5 GiB for the largest supported cluster.
 MAX_BYTES = 4 << 30
@@ -30,6 +30,7 @@ def read(
     on_error: Callable[[BerthError], object] = _raise,
     *,
     skip_others: bool = False,
+    unique_keys: bool = False,
 ) -> Iterator[Manifest]:
     """Every API object under `paths`, in order.
 
@@ -37,6 +38,9 @@ def read(
     file is read. A file found in a folder may hold other things (Helm values, CI settings), which
     are passed over. A file that was asked for by name must hold only API objects, unless
     `skip_others` is set.
+
+    If a mapping repeats a key, the last value counts, as in kubectl. `unique_keys` makes that an
+    error.
     """
     for path in map(Path, paths):
         is_folder = str(path) != STDIN and path.is_dir()
@@ -45,7 +49,9 @@ def read(
             on_error(BerthError(f"{path}: no .yaml, .yml or .json file in this folder"))
         for file in files:
             try:
-                yield from _read_file(file, strict=not (is_folder or skip_others))
+                name = "<stdin>" if str(file) == STDIN else str(file)
+                strict = not (is_folder or skip_others)
+                yield from parse(_text(file, name), name, strict=strict, unique_keys=unique_keys)
             except BerthError as error:
                 on_error(error)
 
@@ -61,28 +67,31 @@ def _files_under(folder: Path) -> list[Path]:
     )
 
 
-def _read_file(path: Path, *, strict: bool) -> Iterator[Manifest]:
-    name = "<stdin>" if str(path) == STDIN else str(path)
+def parse(
+    text: str, name: str, *, strict: bool = True, unique_keys: bool = False
+) -> Iterator[Manifest]:
+    """The API objects in `text`, from the file `name`. With `strict`, it may hold nothing else."""
     try:
-        text = _text(path, name)
-    except OSError as error:
-        raise BerthError(f"{name}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BerthError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
-    yield from parse(text, name, strict=strict)
-
-
-def parse(text: str, name: str, *, strict: bool = True) -> Iterator[Manifest]:
-    """The API objects in `text`, which came from the file `name`."""
-    try:
-        for document in _documents(text):
+        for document in _documents(text, unique_keys):
             yield from _manifests(document, name, strict)
     except ParseError as error:
         raise BerthError(f"{name}:{error.line}: {error}") from None
 
 
 def _text(path: Path, name: str) -> str:
+    try:
+        data = _bytes(path, name)
+        # kubectl honours a byte order mark, and PowerShell's `>` writes UTF-16.
+        return data.decode(json.detect_encoding(bytes(data[:4])))
+    except OSError as error:
+        raise BerthError(f"{name}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BerthError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def _bytes(path: Path, name: str) -> bytearray:
+    """Reads in chunks, since a pipe has no size to check beforehand."""
     too_large = BerthError(f"{name}: larger than the limit of {MAX_BYTES >> 30} GiB")
     if str(path) != STDIN and path.stat().st_size > MAX_BYTES:
         raise too_large
@@ -92,25 +101,29 @@ def _text(path: Path, name: str) -> str:
             data += chunk
             if len(data) > MAX_BYTES:
                 raise too_large
-    # kubectl honours a byte order mark, and PowerShell's `>` writes UTF-16.
-    return data.decode(json.detect_encoding(bytes(data[:4])))
+    return data
 
 
-def _documents(text: str) -> Iterator[Document]:
+def _documents(text: str, unique_keys: bool) -> Iterator[Document]:
+    """kubectl's rule: text that opens as JSON is read as JSON, and as YAML if that fails.
+
+    So a JSON file may have # comments, trailing commas and --- between its objects.
+    """
+    as_yaml = yaml_text.documents(text, unique_keys=unique_keys)
     if not _OPENS_AS_JSON.match(text):
-        yield from yaml_text.documents(text)
+        yield from as_yaml
         return
-    done = 0
     try:
-        for document in json_text.documents(text):
-            yield document
-            done += 1
-    except ParseError as as_json:
-        # Like kubectl, go on as YAML: it allows comments, trailing commas and ---.
+        reader = JsonReader(text, unique_keys=unique_keys)
+    except ParseError as json_error:
         try:
-            yield from islice(yaml_text.documents(text), done, None)
+            yield from as_yaml
+        except RepeatedKey:
+            raise
         except ParseError:
-            raise as_json from None
+            raise json_error from None
+    else:
+        yield from reader.documents()
 
 
 def _manifests(document: Document, file: str, strict: bool) -> Iterator[Manifest]:
@@ -126,11 +139,12 @@ def _manifests(document: Document, file: str, strict: bool) -> Iterator[Manifest
         value.setdefault("kind", parent["kind"].removesuffix("List"))
         value.setdefault("apiVersion", parent.get("apiVersion"))
     if fault := _fault(value):
+        # A value with both `metadata` and `spec` was surely meant as an API object.
         if strict or (isinstance(value, dict) and {"metadata", "spec"} <= value.keys()):
-            raise ParseError(document.line, f"not a Kubernetes object: {fault}")
+            raise ParseError(document.locate(()), f"not a Kubernetes object: {fault}")
         return
     value["metadata"] = value.get("metadata") or {}
-    manifest = Manifest(value, file, document.line, document.locate)
+    manifest = Manifest(value, file, document.locate)
     try:
         check_kind(value["kind"], value["apiVersion"])
     except FieldError as error:
@@ -144,10 +158,12 @@ def _is_list(value: Object) -> bool:
 
 def _item(parent: Document, index: int, item: Any) -> Document:
     at = ("items", index)
-    return Document(item, parent.locate(at), lambda path: parent.locate((*at, *path)), parent.value)
+    return Document(item, lambda path: parent.locate((*at, *path)), parent.value)
 
 
 def _fault(value: Any) -> str | None:
+    """Why `value` is not an API object, or None if it is one."""
+    # YAML reads a // comment, or a key before a no-break space, as a part of a key or as text.
     words = " ".join(value) if isinstance(value, dict) else value if type(value) is str else ""
     if words.startswith(("//", "/*")):
         return "neither JSON nor YAML has // or /* comments"

@@ -11,9 +11,11 @@ Object = dict[str, Any]
 # The deepest custom resource definitions in use nest about 60 levels.
 MAX_DEPTH = 200
 
+TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
+
 
 def number(text: str) -> int | float:
-    """kubectl re-encodes what it reads, so that 2.0 and 2 are one number."""
+    """A whole number becomes an `int`, because kubectl accepts `replicas: 2.0` and sends 2."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
@@ -26,24 +28,37 @@ class ParseError(Exception):
         self.line = line
 
 
+class RepeatedKey(ParseError):
+    def __init__(self, line: int, key: str) -> None:
+        super().__init__(line, f"{key}: given twice")
+
+
 @dataclass(frozen=True, slots=True)
 class Document:
     """A top-level value of a file, or one of the `items` of a list."""
 
     value: Any
-    line: int
     locate: Callable[[FieldPath], int]
-    parent: Object | None = None  # The fields of the list that stand above its `items`.
+    """The line of a field, or of its nearest parent if it is absent."""
+    parent: Object | None = None
+    """For an item: the fields of the list that are written above its `items`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    """`object` is as written: a field may be null or of the wrong type, `metadata` excepted."""
+    """An API object from a file.
+
+    `object` is as written, so any field may be null or of the wrong type. Only `apiVersion` and
+    `kind` are sure to be text, and `metadata` to be a mapping.
+    """
 
     object: Object
     file: str
-    line: int
     locate: Callable[[FieldPath], int]
+
+    @property
+    def line(self) -> int:
+        return self.locate(())
 
     @property
     def kind(self) -> str:
