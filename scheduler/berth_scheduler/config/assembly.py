@@ -57,7 +57,7 @@ def policy_of(
     known: Mapping[str, PluginEntry] | None = None,
     scheduler_names: Sequence[str] = (),
 ) -> Policy:
-    """The same for a configuration that is already parsed. Raises `FieldError`."""
+    """Like `load_policy`, for a configuration that is already parsed. Raises `FieldError`."""
     known = known or builtins()
     config = read_fields(dict(document), Configuration)
     if config.extenders:
@@ -87,7 +87,10 @@ def policy_of(
 
 
 def _choose(entries: Sequence[ProfileConfig], flags: Sequence[str]) -> dict[str, int]:
-    """Each name to serve, with its entry. Flags rename a lone profile, or pick among several."""
+    """Each scheduler name to serve, with the index of its profile.
+
+    With one profile, `--scheduler-name` renames it. With several, it chooses among them.
+    """
     names: dict[str, int] = {}
     for i, entry in enumerate(entries):
         at = "profiles", i, "schedulerName"
@@ -120,7 +123,8 @@ def _election(config: LeaderElection, names: Sequence[str]) -> ElectionSettings:
     for field, value in given.items():
         if value and not _SUBDOMAIN.fullmatch(value):
             raise FieldError((at, field), _NAME_RULE)
-    # One name decides, so that adding a profile does not give old and new replicas a leader each.
+    # The Lease is named after one profile, not all. If adding a profile renamed the Lease, old and
+    # new replicas would each elect a leader during the rollout.
     name = DEFAULT_NAME if DEFAULT_NAME in names else f"{DEFAULT_NAME}-{names[0]}"
     return ElectionSettings(
         config.leader_elect,
@@ -153,10 +157,13 @@ def _log_what_is_ignored(
 
 
 def _hash(built: Sequence[BuiltProfile]) -> str:
-    """Names count only where they tell profiles apart."""
+    """A hash of all that bears on placement, to tell whether two processes place pods alike.
+
+    Scheduler names are left out, unless the profiles differ from each other.
+    """
 
     def digest(value: Any) -> str:
-        encoded = msgspec.json.encode(value, order="deterministic", enc_hook=_plain)
+        encoded = msgspec.json.encode(value, order="deterministic", enc_hook=_type_name)
         return hashlib.sha256(encoded).hexdigest()[:12]
 
     digests = {each.profile.name: digest(each.hash_input) for each in built}
@@ -164,6 +171,9 @@ def _hash(built: Sequence[BuiltProfile]) -> str:
     return distinct.pop() if len(distinct) == 1 else digest(digests)
 
 
-def _plain(value: object) -> Any:
-    """Only an arg's default can be an object that JSON cannot hold, and the source covers it."""
+def _type_name(value: object) -> Any:
+    """Stands in for a value that JSON cannot hold.
+
+    Such a value can only be the default of a plugin's arg, and the plugin's source is hashed too.
+    """
     return type(value).__name__

@@ -1,4 +1,4 @@
-"""The args of upstream's plugins, and how they reach Berth's."""
+"""The args of kube-scheduler's plugins, and the constructor keywords that they become."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -18,7 +18,7 @@ class Args(StrictWire):
         return {}
 
 
-class _Resource(StrictWire):
+class _ResourceWeight(StrictWire):
     name: str
     weight: Percentage = 0
 
@@ -34,11 +34,11 @@ class _Ratio(StrictWire):
 
 class _ScoringStrategy(StrictWire):
     type: Strategy
-    resources: list[_Resource] = field(default_factory=list)
+    resources: list[_ResourceWeight] = field(default_factory=list)
     requested_to_capacity_ratio: _Ratio | None = None
 
 
-def _weights(resources: Sequence[_Resource]) -> dict[str, int]:
+def _weights(resources: Sequence[_ResourceWeight]) -> dict[str, int]:
     weights: dict[str, int] = {}
     for resource in resources:
         weights[resource.name] = weights.get(resource.name, 0) + (resource.weight or 1)
@@ -76,7 +76,7 @@ class _FitArgs(Args):
 
 
 class _BalancedArgs(Args):
-    resources: list[_Resource] = field(default_factory=list)
+    resources: list[_ResourceWeight] = field(default_factory=list)
 
     def keywords(self, at: FieldPath) -> dict[str, Any]:
         weights = _weights(self.resources)

@@ -83,7 +83,8 @@ def _execute(path: Path, origin: str) -> ModuleType:
     module = ModuleType(f"berth_plugin_{len(sys.modules)}")
     module.__file__ = str(path.absolute())
     sys.modules[module.__name__] = module
-    # Not resolved: in a mounted ConfigMap, the folder behind the links changes with each update.
+    # The file may import its neighbours. Symbolic links are not resolved, because in a mounted
+    # ConfigMap the folder behind them is replaced at each update.
     if (folder := str(path.absolute().parent)) not in sys.path:
         sys.path.append(folder)
     _run(origin, lambda: exec(compile(source, str(path), "exec"), vars(module)))
@@ -114,7 +115,7 @@ def _public(module: ModuleType) -> Iterator[object]:
 
 
 def _source(plugin: type[Plugin]) -> str:
-    """With plain line ends, so that a checkout on Windows has the same hash."""
+    """The text of the plugin's module, for the policy's hash. CRLF is read as LF, as on Linux."""
     file = getattr(sys.modules.get(plugin.__module__), "__file__", None) or ""
     if file.endswith(".py") and Path(file).is_file():
         return decode_source(Path(file).read_bytes())

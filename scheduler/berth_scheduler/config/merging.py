@@ -18,8 +18,9 @@ Weights = dict[str, int]
 # Old configurations disable these, which is harmless. Enabling one is an error, as upstream.
 _RETIRED = frozenset(("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"))
 
-# Upstream starts without these first halves, and then fails every pod.
-_FIRST_HALVES = {
+# These plugins cannot run at filter or score unless they also run at preFilter or preScore.
+# kube-scheduler starts with such a configuration and then fails every pod, so Berth refuses it.
+_NEED_PRE_POINT = {
     ("filter", "preFilter"): {
         "NodePorts",
         "NodeResourcesFit",
@@ -48,7 +49,7 @@ def merge(
     for point, needed in ("queueSort", "PrioritySort"), ("bind", "DefaultBinder"):
         if not merged[point]:
             raise FieldError((*at, point), f"{needed} must be enabled")
-    for (point, first), dependants in _FIRST_HALVES.items():
+    for (point, first), dependants in _NEED_PRE_POINT.items():
         for name in merged[point]:
             if name in dependants and name not in merged[first]:
                 raise FieldError((*at, first), f"{name} runs at {point}, so it must run here too")
@@ -65,7 +66,8 @@ def unknown_plugin(name: str, known: Mapping[str, PluginEntry], at: FieldPath) -
 
 def _check(point: str, given: PluginSet, known: Mapping[str, PluginEntry], at: FieldPath) -> None:
     for i, entry in enumerate(given.disabled):
-        # Upstream lets a misspelt name pass here, and so runs the plugin that was meant to be off.
+        # kube-scheduler ignores a misspelt name here, and so runs the plugin that was meant to be
+        # off. Berth refuses the name.
         if entry.name not in known and entry.name not in ("*", "SelectorSpread", *_RETIRED):
             raise unknown_plugin(entry.name, known, (*at, "disabled", i, "name"))
     seen = set()
@@ -83,7 +85,7 @@ def _check(point: str, given: PluginSet, known: Mapping[str, PluginEntry], at: F
 
 
 def _enabled(given: PluginSet, known: Mapping[str, PluginEntry]) -> Weights:
-    """With no weight, one of upstream's plugins has 1, and any other keeps its own."""
+    """An entry with no weight gets 1 for a kube-scheduler plugin, and else the class's weight."""
     return {
         entry.name: entry.weight
         or (1 if known[entry.name].upstream else _weight(known[entry.name]))
@@ -118,4 +120,6 @@ def _at_point(
         if point in known[name].points and name not in disabled
     }
     overrides = {name: weight for name, weight in enabled.items() if name in supplied}
+    # kube-scheduler's order: plugins that both this point and multiPoint enable, then the rest of
+    # multiPoint, then the rest of this point. The weights of this point win.
     return overrides | supplied | enabled

@@ -30,7 +30,7 @@ class Feed:
         self.name = plugin.name
         self.pause = pause
         self.ages = False
-        """A command that runs once keeps its one result to the end."""
+        """Whether a result goes stale. False in a command that fetches the data only once."""
         self.on_change: Callable[[], object] = lambda: None
         self._plugin = plugin
         self._lifetime = 4 * pause if lifetime is None else lifetime
@@ -90,7 +90,7 @@ def refreshing(feeds: Sequence[Feed], on_change: Callable[[], object]) -> Iterat
 
 
 def _start(feed: Feed, target: Callable[..., None], *args: object) -> threading.Thread:
-    """A daemon, so that a hook that hangs cannot keep the process from ending."""
+    """A daemon thread, so that a hook that hangs cannot keep the process from ending."""
     thread = threading.Thread(target=target, args=args, name=f"refresh {feed.name}", daemon=True)
     thread.start()
     return thread

@@ -18,8 +18,9 @@ class RefusedError(BerthError):
 class Admission:
     """The API server's default admission plugins, and the objects that they consult.
 
-    With `complete`, those objects are all there are, and a pod that the server would refuse raises
-    `RefusedError`. Without it, `admit` fills in what it can and refuses nothing.
+    `complete` says that it was given every such object of the cluster. Only then does `admit` raise
+    `RefusedError` for a pod that the server would refuse. Otherwise a PriorityClass that it lacks
+    may well exist, so `admit` fills in what it can and refuses nothing.
     """
 
     KINDS = ("PriorityClass", "LimitRange", "RuntimeClass", "StorageClass")
@@ -34,17 +35,17 @@ class Admission:
             self.add(obj)
 
     def add(self, obj: Object) -> None:
-        """Take note of `obj`, if it is of one of `KINDS`."""
+        """Keep `obj` if its kind is one of `KINDS`, and ignore it otherwise."""
         if obj["kind"] in self.KINDS:
             obj = decoded(obj)
-            shelf = self._objects.setdefault(_shelf(obj), {})
-            shelf[obj["metadata"].get("name", "")] = obj
+            by_name = self._objects.setdefault(_kind_and_namespace(obj), {})
+            by_name[obj["metadata"].get("name", "")] = obj
 
     def remove(self, obj: Object) -> None:
-        shelf = self._objects.get(_shelf(obj), {})
-        shelf.pop(obj["metadata"].get("name", ""), None)
-        if not shelf:
-            self._objects.pop(_shelf(obj), None)
+        by_name = self._objects.get(_kind_and_namespace(obj), {})
+        by_name.pop(obj["metadata"].get("name", ""), None)
+        if not by_name:
+            self._objects.pop(_kind_and_namespace(obj), None)
 
     def all_of(self, kind: str, namespace: str = "") -> dict[str, Object]:
         return self._objects.get((kind, namespace), {})
@@ -71,7 +72,7 @@ class Admission:
         _merge_label_keys(spec, metadata.get("labels", {}))
         faults = [*self._set_priority(spec), *self._set_runtime(spec)]
         if refuse:
-            faults += [*limits.breaches(spec, ranges), *_invalid(spec)]
+            faults += [*limits.violations(spec, ranges), *_invalid(spec)]
             if faults:
                 raise RefusedError(faults[0])
         return pod
@@ -86,11 +87,13 @@ class Admission:
         spec = claim.setdefault("spec", {})
         if defaults:
             defaults.sort(key=lambda metadata: metadata.get("name", ""))
+            # A class from a file has no timestamp yet. "~" sorts after any date, so it wins.
             newest = max(defaults, key=lambda metadata: str(metadata.get("creationTimestamp", "~")))
             spec.setdefault("storageClassName", newest.get("name", ""))
         return claim
 
     def _set_priority(self, spec: Object) -> Iterator[str]:
+        """Fill in `spec` from its PriorityClass, and yield each reason to refuse the pod."""
         classes = self.all_of("PriorityClass")
         if name := spec.get("priorityClassName"):
             chosen = classes.get(name)
@@ -110,6 +113,7 @@ class Admission:
                 yield f"spec.{field} differs from that of its PriorityClass; leave it out"
 
     def _set_runtime(self, spec: Object) -> Iterator[str]:
+        """Fill in `spec` from its RuntimeClass, and yield each reason to refuse the pod."""
         if not (name := spec.get("runtimeClassName")):
             return
         runtime = self.all_of("RuntimeClass").get(name)
@@ -125,7 +129,7 @@ class Admission:
         spec["tolerations"] = _merged(spec["tolerations"] + scheduling.get("tolerations", []))
 
 
-def _shelf(obj: Object) -> tuple[str, str]:
+def _kind_and_namespace(obj: Object) -> tuple[str, str]:
     namespace = obj["metadata"].get("namespace") or "default"
     return obj["kind"], namespace if obj["kind"] == "LimitRange" else ""
 
@@ -156,7 +160,7 @@ def _default_tolerations(spec: Object) -> None:
 
 
 def _merged(tolerations: list[Object]) -> list[Object]:
-    """Without those that another one covers."""
+    """Drop each toleration that another one covers, as the RuntimeClass admission plugin does."""
     kept: list[Object] = []
     for index, toleration in enumerate(tolerations):
         later = (other for other in tolerations[index + 1 :] if other != toleration)

@@ -17,7 +17,7 @@ def containers(spec: Object) -> list[Object]:
 
 
 def default_requests(spec: Object) -> None:
-    """A limit with no request is also the request."""
+    """Give a request to each resource that has only a limit, as the API server does."""
     for container in containers(spec):
         resources = container.setdefault("resources", {})
         _fill(resources, "requests", resources.get("limits", {}))
@@ -41,7 +41,7 @@ def apply_range(spec: Object, limit_range: Object) -> None:
         _fill(container["resources"], "requests", requests)
 
 
-def breaches(spec: Object, limit_ranges: list[Object]) -> Iterator[str]:
+def violations(spec: Object, limit_ranges: list[Object]) -> Iterator[str]:
     """Why the API server would refuse these requests and limits."""
     each = [
         (f"container {c.get('name')}", _amounts(c, "requests"), _amounts(c, "limits"))
@@ -60,8 +60,8 @@ def breaches(spec: Object, limit_ranges: list[Object]) -> Iterator[str]:
         subjects = {"Container": each, "Pod": [("the pod", whole[0], whole[1])]}
         for item in limit_range.get("spec", {}).get("limits", ()):
             for who, requests, limits in subjects.get(item.get("type"), ()):
-                for breach in _outside(item, requests, limits):
-                    yield f"{who} {breach} of LimitRange {limit_range['metadata'].get('name')}"
+                for violation in _outside(item, requests, limits):
+                    yield f"{who} {violation} of LimitRange {limit_range['metadata'].get('name')}"
 
 
 def _outside(item: Object, requests: Amounts, limits: Amounts) -> Iterator[str]:
@@ -78,11 +78,11 @@ def _outside(item: Object, requests: Amounts, limits: Amounts) -> Iterator[str]:
 
 
 def _total(spec: Object, field: str) -> Amounts:
-    """The most that the containers need at once."""
-    starting = len(spec.get("initContainers", ()))
+    """The pod's peak `requests` or `limits`, with init containers and sidecars counted."""
+    init_count = len(spec.get("initContainers", ()))
     parts = [
         (
-            index >= starting or container.get("restartPolicy") == "Always",
+            index >= init_count or container.get("restartPolicy") == "Always",
             ContainerWire(resources=ResourcesWire(container["resources"].get(field))),
         )
         for index, container in enumerate(containers(spec))

@@ -1,4 +1,7 @@
-"""Names and labels that the API server would refuse. A stray space must not make a new zone."""
+"""Refuses the names and labels that the API server would refuse.
+
+Otherwise a simulation would take the label value "east " for a zone of its own, beside "east".
+"""
 
 import re
 from collections.abc import Iterator

@@ -60,12 +60,15 @@ def template_pod(workload: Object, admission: Admission = _NO_CLUSTER) -> Object
 
 
 class Workload:
-    """Stamps out pods. They share their unchanged parts, so treat them as read-only."""
+    """Makes a workload's pods. They share their common parts, so treat them as read-only."""
 
     def __init__(
         self, workload: Object, admission: Admission = _NO_CLUSTER, revision: str = ""
     ) -> None:
-        """`revision` is the hash that running pods of this same template carry."""
+        """`revision` is the template hash that running pods carry, for new pods to match them.
+
+        Berth cannot compute the controllers' hash, and by default makes up its own.
+        """
         self.object = workload = decoded(workload)
         self.kind: str = workload["kind"]
         metadata = workload.setdefault("metadata", {})
@@ -82,22 +85,24 @@ class Workload:
         # Real names end in random letters. The digest keeps two workloads of one name apart.
         self._prefix = f"{self.name}-{_digest([self.kind, self._revision], 5)}"
         self.owner = self._owner()
-        self._draft = self._first_draft(template)
+        self._base_pod = self._unnamed_pod(template)
 
     def pods(self, indexes: Iterable[int]) -> Iterator[Object]:
         """The replicas with these numbers, from 0."""
         keys = {
             key
-            for term in label_key_terms(self._draft["spec"])
+            for term in label_key_terms(self._base_pod["spec"])
             for key in (*term.get("matchLabelKeys", ()), *term.get("mismatchLabelKeys", ()))
         }
-        admitted = self._admission.admit(self._draft)
+        admitted = self._admission.admit(self._base_pod)
         for index in indexes:
             name, own_labels = self._identity(index)
-            metadata = {**self._draft["metadata"], "name": name}
+            metadata = {**self._base_pod["metadata"], "name": name}
             metadata["labels"] = metadata["labels"] | own_labels
+            # Admission copies the labels that matchLabelKeys names into selectors. If one of them
+            # differs between replicas, each replica must be admitted by itself.
             if not keys.isdisjoint(own_labels):
-                admitted = self._admission.admit({**self._draft, "metadata": metadata})
+                admitted = self._admission.admit({**self._base_pod, "metadata": metadata})
             pod = {**admitted, "metadata": metadata}
             if claims := self._spec.get("volumeClaimTemplates"):
                 pod["spec"] = _with_claims(pod["spec"], claims, name)
@@ -131,7 +136,7 @@ class Workload:
         return self._admission.admit_claim(claim)
 
     def _owner(self) -> Object | None:
-        """The object that the pods name as their controller. Default spreading reads it."""
+        """The pods' controller. PodTopologySpread's default constraints use its selector."""
         if self.kind == "Pod":
             return None
         metadata = {"name": self.name, "namespace": self.namespace, "uid": self._uid}
@@ -150,8 +155,8 @@ class Workload:
             owner["spec"] = {"selector": self.labels}
         return owner
 
-    def _first_draft(self, template: Object) -> Object:
-        """What the controller would send to the API server, less each replica's identity."""
+    def _unnamed_pod(self, template: Object) -> Object:
+        """The pod that the controller would create, without one replica's name and own labels."""
         written, spec = template.get("metadata", {}), template["spec"]
         metadata: Object = {"namespace": self.namespace, "labels": self.labels}
         if self.owner is None:
@@ -179,6 +184,7 @@ class Workload:
         return {}
 
     def _identity(self, index: int) -> tuple[str, dict[str, str]]:
+        """The name of a replica, and the labels that only it has."""
         if self.kind == "Pod":
             return self.name, {}
         if self.kind == "StatefulSet":
