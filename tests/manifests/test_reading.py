@@ -7,6 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.emulation.workloads import replicas, template_pod
 from berth_scheduler.errors import BerthError
 from berth_scheduler.manifests import files
@@ -82,6 +83,59 @@ def test_the_line_of_a_field(dump):
     assert pod.line_of() == pod.line > 10
 
 
+KEYS = st.text('ab"\\{}[],: é', max_size=3)
+TREES = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | st.sampled_from([2.0, -0.5]) | KEYS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def paths_in(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from paths_in(inner, (*path, step))
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(TREES, min_size=2, max_size=3), st.booleans())
+def test_json_and_yaml_agree_on_the_line_of_every_field(values, as_list):
+    pods = [{"apiVersion": "v1", "kind": "Pod", "extra": value} for value in values]
+    texts = [
+        json.dumps(each, indent=1, ensure_ascii=False)
+        for each in ([listed(*pods)] if as_list else pods)
+    ]
+    as_json = parse("\n" + "\n\n".join(texts), "f")
+    as_yaml = parse("# as YAML\n" + "\n---\n".join(texts), "f")
+    for pod, ours, theirs in zip(pods, as_json, as_yaml, strict=True):
+        assert repr(ours.object) == repr(theirs.object)
+        for path in paths_in(pod):
+            assert ours.line_of(*path) == theirs.line_of(*path)
+            assert ours.line_of(*path, "absent") == theirs.line_of(*path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD + "spec: {}\nspec: {}\n", "f:5: spec: given twice"),
+        (HEAD + "a: &a {x: 1}\nb:\n  <<: *a\n  x: 2\n  x: 3\n", "f:8: x: given twice"),
+        (json.dumps(POD)[:-1] + ', "a": [{"x": 1},\n{"x": 1,\n"\\u0078": 2}]}', "f:3: x: given"),
+        (json.dumps(POD)[:-1] + ', "a": 1,\n"a": 2,}', "f:2: a: given twice"),
+    ],
+    ids=["top level", "after a merge", "JSON", "JSON with a trailing comma"],
+)
+def test_a_repeated_key_is_refused_only_on_request(text, message):
+    assert len(objects(text)) == 1
+    with pytest.raises(BerthError, match=message):
+        list(parse(text, "f", unique_keys=True))
+
+
+def test_the_last_items_of_a_json_list_count():
+    text = json.dumps(listed(builders.node("a")))[:-1] + f',\n"items": [{json.dumps(POD)}]}}'
+    assert [(each.object, each.line) for each in parse(text, "f")] == [(POD, 2)]
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30)
 )
@@ -107,6 +161,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         ('{"a": ' + "[" * 100_000, "f:1: nested deeper than 200"),
         ('{"a": ' + "[" * 300 + "]" * 300 + "}", "f:1: nested deeper than 200"),
         ('{"kind": "Pod",\n"a": "b', "f:2: not valid JSON"),
+        ('{"a": "éééééééé",\n"b": 1 "c":\n\n\n\n2}', "f:2: not valid JSON: expected ','"),
+        ('{"a": ' + "9" * 5000 + "}", "f:1: a number has thousands of digits"),
         ("apiVersion: v1\nmetadata: {}\n", "f:1: not a Kubernetes object: it has no `kind`"),
         ("---\nhello\n", "f:2: not a Kubernetes object"),
     ],
@@ -121,6 +177,8 @@ def test_bad_text_gets_its_line_and_cause(text, message):
     ("spec", "message"),
     [
         ("nodeSelector: {gpu: true}", "spec.nodeSelector.gpu: expected text.*put it in quotes"),
+        ("nodeSelector: {a: b, c: null, d: [e]}", "nodeSelector.d: expected text, found a list"),
+        ("containers: [null]", r"containers\[0\]: expected a mapping, found nothing"),
         ("nodeselector: {a: b}", "did you mean nodeSelector"),
         ("containers: {name: a}", "spec.containers: expected a list, found a mapping"),
         ("containers: [{resources: {request: {}}}]", "did you mean requests"),
@@ -133,6 +191,15 @@ def test_a_wrong_field_gets_its_line_and_cause(spec, message):
         template_pod(manifest.object)
     with pytest.raises(BerthError, match=f"f:6: Pod web: .*{message}"):
         raise manifest.error(raised.value)
+
+
+def test_nulls_and_quantities_are_stored_as_the_api_server_stores_them():
+    spec = "{nodeName: null, nodeSelector: {a: null}, overhead: {cpu: 1, memory: null}, os: {a: ~}}"
+    assert decoded(*objects(f"{HEAD}spec: {spec}"))["spec"] == {
+        "nodeSelector": {"a": ""},
+        "overhead": {"cpu": "1", "memory": "0"},
+        "os": {"a": None},
+    }
 
 
 def test_a_folder_skips_other_files_and_goes_on_after_a_bad_one(tmp_path):

@@ -71,10 +71,14 @@ class JsonReader:
     def _spans(self, values: list[Raw], end: int) -> Iterator[tuple[Raw, int, int]]:
         """Where each value starts and ends, given that they follow each other from `end` on."""
         for raw in values:
-            found = _NEXT_VALUE.search(self._text, end)
+            found, written = _NEXT_VALUE.search(self._text, end), str(raw, "utf-8")
             assert found
-            end = found.start() + (len(raw) if self._text.isascii() else len(str(raw, "utf-8")))
-            yield raw, found.start(), end
+            start = found.start()
+            if not self._text.startswith(written, start):
+                # `items` is given twice, and msgspec kept the last, as kubectl does.
+                start = self._text.index(written, start)
+            end = start + len(written)
+            yield raw, start, end
 
     def _document(self, start: int, end: int, parent: Object | None = None) -> Document:
         value = self._value(self._text[start:end], start)
