@@ -126,7 +126,7 @@ def test_the_same_refusals(applied, pod, cause):
         ADMISSION.admit(pod)
 
 
-def test_no_real_field_is_taken_for_a_slip_or_a_wrong_type(full_cluster):
+def test_no_real_field_is_taken_for_a_typo_or_a_wrong_type(full_cluster):
     definitions = full_cluster.api.request("GET", "/openapi/v2")["definitions"]
 
     def sample(schema):
