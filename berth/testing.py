@@ -88,9 +88,8 @@ class Scheduler:
         pending = read_pod(pod)
         if pending.key in self._cluster.pods:
             raise ValueError(f"there is already a pod {pending.key}; give each its own name")
-        for gate in self._profile.gates:
-            if reason := gate.pre_enqueue(pending):
-                raise Pending(reason)
+        if reason := self._profile.holds_back(pending):
+            raise Pending(reason)
         result = attempt(self._profile, pending, self._cluster, self._rng, may_preempt=False)
         if isinstance(result, Failure):
             raise Pending(result.message)

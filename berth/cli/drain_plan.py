@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Output, Plugins
+from berth.cli.output import note, print_json, progress_bar
 from berth_scheduler.errors import BerthError
 
 
@@ -36,20 +37,21 @@ def drain_plan(
     if bool(nodes) == (selector is not None):
         raise BerthError("name the nodes to drain, or pass -l SELECTOR, but not both")
 
-    import msgspec
-
-    from berth_scheduler.commands.drain import text as drain_text
-    from berth_scheduler.commands.drain.run import foresee
+    from berth_scheduler.commands.drain import text
+    from berth_scheduler.commands.drain.run import run
     from berth_scheduler.config import load_policy
+    from berth_scheduler.kube.credentials import Credentials
     from berth_scheduler.model.selector_text import parse_selector
 
     which = (nodes or []) if selector is None else parse_selector(selector)
     policy = load_policy(config, plugin)
-    credentials = None
-    if on_cluster or not files:
-        from berth_scheduler.kube.credentials import Credentials
-
-        credentials = Credentials(kubeconfig, context)
-    plan = foresee(which, files or [], credentials, policy)
-    print(msgspec.json.encode(plan).decode() if output is Format.JSON else drain_text.render(plan))
+    credentials = Credentials(kubeconfig, context) if on_cluster or not files else None
+    with progress_bar("Placing replacements") as progress:
+        plan = run(
+            which, policy, files=files or (), credentials=credentials, note=note, progress=progress
+        )
+    if output is Format.JSON:
+        print_json(plan)
+    else:
+        print(text.render(plan))
     raise Exit(0 if plan.safe else 1)

@@ -11,6 +11,7 @@ from berth.cli.options import (
     PodName,
     locate,
 )
+from berth.cli.output import note, print_json
 
 
 def explain(
@@ -26,20 +27,15 @@ def explain(
 
     For a placed pod, say how it got to its node. Writes nothing.
     """
-    import asyncio
-
-    import msgspec
-
-    from berth_scheduler.commands.explain import text as explanation_text
-    from berth_scheduler.commands.explain.run import inquire
+    from berth_scheduler.commands.explain import text
+    from berth_scheduler.commands.explain.run import run
     from berth_scheduler.config import load_policy
     from berth_scheduler.kube.credentials import Credentials
 
     policy = load_policy(config, plugin)
     credentials = Credentials(kubeconfig, context)
-    namespace, name = locate(pod, namespace or credentials.namespace)
-    found = asyncio.run(inquire(credentials, namespace, name, policy))
+    found = run(*locate(pod, namespace or credentials.namespace), policy, credentials, note=note)
     if output is Format.JSON:
-        print(msgspec.json.encode(found).decode())
+        print_json(found)
     else:
-        print(explanation_text.render(found))
+        print(text.render(found))

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+from berth.cli.output import note
 from berth_scheduler.errors import BerthError
 from berth_scheduler.text import printable
 
@@ -45,25 +46,14 @@ def lint(
 
     import msgspec
 
-    from berth_scheduler.emulation.admission import Admission
-    from berth_scheduler.manifests.files import read
-    from berth_webhook.lint import lint as run_checks
+    from berth_webhook.lint import run
 
-    admission, live = Admission(), None
+    live = None
     if cluster:
-        from berth_scheduler.commands.shared.sources import load_snapshot, note
         from berth_scheduler.config import load_policy
         from berth_scheduler.kube.credentials import Credentials
-        from berth_scheduler.state.cluster import Cluster
-        from berth_webhook.context import Live
 
-        policy, credentials = load_policy(config, plugin), Credentials(kubeconfig, context)
-        namespace = namespace or credentials.namespace
-        snapshot = load_snapshot([], credentials, policy.hash)
-        for text in snapshot.notes:
-            note(text)
-        admission, live = snapshot.admission, Live(Cluster(), policy.profiles)
-        snapshot.fill(live.cluster)
+        live = load_policy(config, plugin), Credentials(kubeconfig, context)
 
     unreadable = False
 
@@ -72,11 +62,8 @@ def lint(
         unreadable = True
         print(f"berth: {printable(str(error))}", file=sys.stderr)
 
-    manifests = read(paths, complain, skip_others=skip_others)
-    reports = list(
-        run_checks(
-            manifests, complain, namespace=namespace or "default", admission=admission, live=live
-        )
+    reports = run(
+        paths, complain, live=live, namespace=namespace, skip_others=skip_others, note=note
     )
     if output is Format.JSON:
         print(json.dumps({"findings": msgspec.to_builtins(reports)}, indent=2))

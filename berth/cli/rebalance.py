@@ -1,11 +1,15 @@
 """`berth rebalance`."""
 
+import sys
+from functools import partial
 from typing import Annotated
 
 from typer import Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Output, Plugins
+from berth.cli.output import note, print_json
 from berth_scheduler.errors import BerthError
+from berth_scheduler.text import printable
 
 
 def rebalance(
@@ -43,18 +47,34 @@ def rebalance(
     if bool(namespace) == everywhere:
         raise BerthError("pass either -n NAMESPACE or -A")
 
-    import asyncio
-
+    from berth_scheduler.commands.rebalance import run, text
     from berth_scheduler.commands.rebalance.movable import Scope
-    from berth_scheduler.commands.rebalance.run import run
     from berth_scheduler.config import load_policy
     from berth_scheduler.kube.credentials import Credentials
 
     policy = load_policy(config, plugin)
     scope = Scope(namespace or None, scheduler_name or policy.names, max_moves, allow_downtime)
     credentials = Credentials(kubeconfig, context)
-    with policy.refreshing():
-        followed = asyncio.run(
-            run(credentials, policy, scope, timeout if apply else None, output is Format.JSON)
-        )
-    raise Exit(0 if followed else 1)
+    if not apply:
+        plan = run.run(scope, policy, credentials, note=note)
+        if output is Format.JSON:
+            print_json(plan)
+        else:
+            print(text.render(plan, max_moves, applying=False))
+        return
+
+    show = partial(print, file=sys.stderr if output is Format.JSON else sys.stdout, flush=True)
+    applied = run.apply(
+        scope,
+        policy,
+        credentials,
+        timeout=timeout,
+        note=note,
+        on_plan=lambda plan: show(text.render(plan, max_moves, applying=True)),
+        say=lambda line: show(printable(line)),
+    )
+    if summary := text.summary(applied):
+        show(printable(summary))
+    if output is Format.JSON:
+        print_json(applied)
+    raise Exit(1 if applied.stopped else 0)

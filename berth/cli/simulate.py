@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+from berth.cli.output import note, print_json, progress_bar
 from berth_scheduler.errors import BerthError
 
 
@@ -44,33 +45,34 @@ def simulate(
     if html and html.resolve() in {path.resolve() for path in (*paths, config, compare) if path}:
         raise BerthError(f"--html {html} would overwrite an input")
 
-    import msgspec
-
-    from berth_scheduler.commands.shared.sources import load_snapshot
-    from berth_scheduler.commands.simulate import text as simulation_text
+    from berth_scheduler.commands.simulate import text
     from berth_scheduler.commands.simulate.run import run
     from berth_scheduler.config import load_policy
+    from berth_scheduler.kube.credentials import Credentials
 
     policies = [(str(config or "default"), load_policy(config, plugin))]
     if compare:
         policies.append((str(compare), load_policy(compare, plugin)))
-    credentials = None
-    if cluster:
-        from berth_scheduler.kube.credentials import Credentials
-
-        credentials = Credentials(kubeconfig, context)
-    snapshot = load_snapshot(paths, credentials, policies[0][1].hash, namespace)
-    reports = [run(snapshot, label, policy, seed) for label, policy in policies]
-
+    credentials = Credentials(kubeconfig, context) if cluster else None
+    with progress_bar("Placing pods") as progress:
+        reports = run(
+            paths,
+            policies,
+            credentials=credentials,
+            namespace=namespace,
+            seed=seed,
+            note=note,
+            progress=progress,
+        )
     if output is Format.JSON:
-        print(msgspec.json.encode(reports if compare else reports[0]).decode())
+        print_json(reports if compare else reports[0])
     else:
-        print(simulation_text.render(reports))
+        print(text.render(reports))
     if html:
-        from berth_scheduler.commands.simulate import page as simulation_page
+        from berth_scheduler.commands.simulate import page
 
         try:
-            html.write_text(simulation_page.render(reports), encoding="utf-8")
+            html.write_text(page.render(reports), encoding="utf-8")
         except OSError as error:
             raise BerthError(f"--html {html}: {error.strerror}") from None
     raise Exit(0 if all(report.fits for report in reports) else 1)

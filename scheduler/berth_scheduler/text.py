@@ -1,7 +1,7 @@
-"""Users' text in messages."""
+"""Users' text, names and counts in messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # The comparison is quadratic in the length, and no name in Kubernetes is longer.
 _LONGEST_NAME = 253
@@ -23,3 +23,13 @@ def did_you_mean(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of an error message, or nothing."""
     meant = closest(typed, known, cutoff)
     return f"; did you mean {meant}?" if meant else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"

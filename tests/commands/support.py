@@ -5,11 +5,11 @@ import msgspec
 from berth_scheduler.commands.drain.plan import plan_drain
 from berth_scheduler.commands.rebalance.movable import Scope
 from berth_scheduler.commands.rebalance.plan import plan_rebalance
-from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.owners import Owners
 from berth_scheduler.model.kinds import Kind, key_of
 from berth_scheduler.state.cluster import Cluster
+from tests.support.world import profiles_with
 
 
 def owners_of(objects):
@@ -28,9 +28,9 @@ def cluster_of(objects):
 
 
 def _planned(objects, plugins, plan):
-    cluster, profile = cluster_of(objects), default_profile(extra=plugins)
+    cluster = cluster_of(objects)
     pods, nodes = dict(cluster.pods), [each.unschedulable for each in cluster.nodes]
-    made = plan(cluster, lambda _: profile, owners_of(objects))
+    made = plan(cluster, profiles_with(plugins), owners_of(objects))
     assert cluster.pods == pods
     assert [each.unschedulable for each in cluster.nodes] == nodes
     return made

@@ -95,6 +95,13 @@ def trial(rng, cluster, objects, depth=0):
                 trial(rng, cluster, objects, depth + 1)
 
 
+def tied_nodes(candidate):
+    """Those whose most important victim started as late as that of the chosen node."""
+    started = candidate.victims[0].start_time
+    others = [name for name, victims in candidate.runners_up if victims[0].start_time == started]
+    return [candidate.node_name, *others]
+
+
 def seen(cluster, probes):
     """All that decisions depend on, by node name, since rows may differ."""
     nodes, index = cluster.nodes, cluster.pod_index
@@ -122,7 +129,7 @@ def seen(cluster, probes):
         else:
             failure = attempt(PROFILE, newcomer, cluster, Random(0))
             view["message", i] = failure.message
-            view["preempts on", i] = failure.eviction and sorted(names[failure.eviction.tied])
+            view["preempts on", i] = failure.eviction and sorted(tied_nodes(failure.eviction))
     return view
 
 

@@ -1,6 +1,5 @@
 import re
 from pathlib import Path
-from random import Random
 
 import yaml
 
@@ -8,7 +7,6 @@ from berth_scheduler.config import load_policy, policy_of
 from berth_scheduler.config.configuration import API_VERSION, KIND
 from berth_scheduler.config.loading import register
 from berth_scheduler.config.registry import builtins
-from berth_scheduler.engine.engine import Engine
 from berth_scheduler.framework.functions import plugin_class
 from tests.support.world import World
 
@@ -23,10 +21,7 @@ def policy_with(plugin):
 
 
 def world_of(policy, *objects):
-    world = World()
-    world.engine = Engine(world.cluster, policy.profiles, clock=lambda: world.now, rng=Random(0))
-    world.apply(*objects)
-    return world
+    return World(*objects, profiles=policy.profiles)
 
 
 def write_config(folder, **fields):

@@ -1,11 +1,12 @@
-"""An engine with a hand-wound clock, and an API server that agrees to everything at once."""
+"""The driver, for tests that set the clock and delete the victims themselves."""
 
 import copy
-from random import Random
+from dataclasses import replace
+from math import inf
 
+from berth_scheduler.config import policy_of
 from berth_scheduler.config.defaults import default_profile
-from berth_scheduler.engine.decisions import Bind
-from berth_scheduler.engine.engine import Engine
+from berth_scheduler.emulation.driver import Driver
 from berth_scheduler.model.kinds import Kind, key_of
 from berth_scheduler.state.cluster import Cluster
 
@@ -13,15 +14,13 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class World:
-    def __init__(self, *objects, plugins=(), seed=0):
-        self.now = 0.0
-        self.cluster = Cluster()
-        self.engine = Engine(
-            self.cluster, [default_profile(extra=plugins)], clock=lambda: self.now, rng=Random(seed)
-        )
+class World(Driver):
+    def __init__(self, *objects, plugins=(), seed=0, profiles=None):
+        profiles = profiles or [default_profile(extra=plugins)]
+        super().__init__(Cluster(), profiles, seed=seed, stop_seconds=inf, on_decision=self._note)
         self.objects = {}
         self.last = {}
+        self._made = []
         self.apply(*objects)
 
     def apply(self, *objects):
@@ -38,14 +37,15 @@ class World:
 
     def run(self, confirm=True):
         """Decide for every pod that is due, and return the decisions."""
-        made = []
-        while (decisions := self.engine.step()) is not None:
-            made += decisions
-            for decision in decisions:
-                self.last[decision.pod.name] = decision
-                if confirm and isinstance(decision, Bind):
-                    self.confirm(decision)
+        self.bind_seconds = 0 if confirm else inf
+        while self.step():
+            pass
+        made, self._made = self._made, []
         return made
+
+    def _note(self, decision):
+        self._made.append(decision)
+        self.last[decision.pod.name] = decision
 
     def confirm(self, bind):
         bound = copy.deepcopy(self.objects[Kind.POD, bind.pod.key])
@@ -57,6 +57,11 @@ class World:
 
     def victims(self):
         return sorted(pod.name for pod in self.cluster.pods.values() if pod.preempted)
+
+
+def profiles_with(plugins=()):
+    """`profile_for` of the default policy, with these plugins added."""
+    return replace(policy_of({}), profiles=(default_profile(extra=plugins),)).profile_for
 
 
 def term(labels, key, **fields):

@@ -1,4 +1,4 @@
-"""A subject set against the cluster: all that a check is given."""
+"""All that a check is given: the object under review, and the cluster."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,22 +9,19 @@ import numpy as np
 
 from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.emulation.admission import Admission
+from berth_scheduler.emulation.kubelet import PinnedNode, admit
 from berth_scheduler.emulation.workloads import Workload
-from berth_scheduler.framework.contract import Plugin, Unschedulable
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod
-from berth_scheduler.model.quantity import is_extended
 from berth_scheduler.model.selectors import Selector, SelectorWire
-from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.tallies import Matching
 from berth_webhook.subject import Subject
 
 _DEFAULT_PROFILE = default_profile()
-_FIT = NodeResourcesFit()
 
 
 @dataclass(frozen=True)
@@ -67,13 +64,13 @@ class CheckContext:
         return read_pod(next(self.workload.pods([0])))
 
     @cached_property
-    def pinned(self) -> "PinnedNode | None":
+    def pinned(self) -> PinnedNode | None:
         """The node that the pods are pinned to, if it is there and they can be judged on it."""
         node = self.live.cluster.node(self.subject.node_name) if self.live else None
         if self.live is None or node is None or node.problem or self.pod.spec.opaque:
             return None
         self.set_own_pods_aside(node)
-        return PinnedNode(self.pod, node, self.live.cluster)
+        return admit(self.pod, node, self.live.cluster)
 
     def set_own_pods_aside(self, node: Node | None = None) -> None:
         """Take the workload's present pods off one node, or off all. Checks run in a trial."""
@@ -112,33 +109,3 @@ class CheckContext:
                 return lambda pod: job_of(pod).rpartition("-")[0] == name
         selector = self._selector
         return lambda pod: bool(selector.requirements) and selector.matches(pod.labels)
-
-
-class PinnedNode:
-    """One node, as its kubelet judges a pod. It runs the built-in filters, whatever the profile."""
-
-    def __init__(self, pod: Pod, node: Node, cluster: Cluster) -> None:
-        self.pod = pod
-        self.node = node
-        self._all = cluster.nodes
-        self._view = cluster.subset(np.array([cluster.nodes.row_of(node.name)]))
-        # The kubelet drops a request for an extended resource that its node does not list.
-        self.missing = [
-            name
-            for name in pod.spec.requests.asked
-            if name not in node.allocatable and is_extended(name)
-        ]
-        self.needs = {name: n for name, n in _FIT.needs(pod).items() if name not in self.missing}
-        self.free = {
-            name: int(self._view.free(name)[0]) if name in node.allocatable else 0
-            for name in self.needs
-        }
-        # Dividing, not placing one by one, keeps two billion replicas as quick as two.
-        self.room = max(0, min(self.free[name] // need for name, need in self.needs.items()))
-
-    def rejects(self, plugin: Plugin) -> bool:
-        try:
-            check = plugin.prepare(self.pod, self._all)
-        except Unschedulable:
-            return True
-        return check is not None and any(rejection.mask[0] for rejection in check(self._view))

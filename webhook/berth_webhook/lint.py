@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -10,12 +12,18 @@ from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.emulation.workloads import is_workload
 from berth_scheduler.errors import BerthError
+from berth_scheduler.manifests.files import read
 from berth_scheduler.manifests.manifest import Manifest
 from berth_scheduler.model.kinds import Kind, key_of
+from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.text import printable
 from berth_webhook import checks
 from berth_webhook import subject as subjects
 from berth_webhook.context import CheckContext, Live
+
+if TYPE_CHECKING:
+    from berth_scheduler.config import Policy
+    from berth_scheduler.kube.credentials import Credentials
 
 OnError = Callable[[BerthError], object]
 
@@ -42,6 +50,34 @@ class LintFinding(Struct):
         return f"{printable(self.file)}:{self.line}: {self.message}\n{advice}"
 
 
+def run(
+    paths: Sequence[Path],
+    on_error: OnError,
+    *,
+    live: "tuple[Policy, Credentials] | None" = None,
+    namespace: str | None = None,
+    skip_others: bool = False,
+    note: Callable[[str], object] = lambda text: None,
+) -> list[LintFinding]:
+    """`berth lint`. With `live`, the checks that need the cluster run too."""
+    admission, state = Admission(), None
+    if live:
+        # Importing the HTTP client would double the time of a lint that needs no cluster.
+        from berth_scheduler.commands.shared.sources import load_snapshot
+
+        policy, credentials = live
+        namespace = namespace or credentials.namespace
+        snapshot = load_snapshot([], credentials, policy, note=note)
+        for text in snapshot.notes:
+            note(text)
+        admission, state = snapshot.admission, Live(Cluster(), policy.profiles)
+        snapshot.fill(state.cluster)
+    manifests = read(paths, on_error, skip_others=skip_others)
+    return list(
+        lint(manifests, on_error, namespace=namespace or "default", admission=admission, live=state)
+    )
+
+
 def lint(
     manifests: Iterable[Manifest],
     on_error: OnError,
@@ -53,7 +89,7 @@ def lint(
     """`namespace` is for objects that name none. One bad object does not hide the others."""
     if live:
         manifests = list(manifests)
-        _add_companions(manifests, namespace, admission, live)
+        _add_supporting_objects(manifests, namespace, admission, live)
     for manifest in manifests:
         try:
             yield from _reports(manifest, namespace, admission, live)
@@ -61,7 +97,7 @@ def lint(
             on_error(manifest.error(error))
 
 
-def _add_companions(
+def _add_supporting_objects(
     manifests: Sequence[Manifest], namespace: str, admission: Admission, live: Live
 ) -> None:
     """Count the defaults and the storage that the same apply would create."""

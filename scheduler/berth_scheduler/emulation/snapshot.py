@@ -8,6 +8,7 @@ import msgspec
 from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.emulation.names import check_names
+from berth_scheduler.emulation.owners import API_VERSIONS
 from berth_scheduler.emulation.workloads import is_workload
 from berth_scheduler.errors import FieldError
 from berth_scheduler.manifests.manifest import Manifest, Object
@@ -24,22 +25,24 @@ class Snapshot:
     """Add the live objects first: one from a file replaces the live one of the same name."""
 
     def __init__(self) -> None:
-        self.objects: dict[Kind, dict[str, bytes]] = {kind: {} for kind in Kind}
-        """As JSON, by key."""
+        self.objects: dict[str, dict[str, bytes]] = {kind: {} for kind in (*Kind, *API_VERSIONS)}
+        """As JSON, by kind and then by key."""
         self.workloads: dict[tuple[str, str, str], Manifest] = {}
         """By kind, namespace and name. Pods that no API server has stored are among them."""
         self.admission = Admission(complete=True)
         self.pending_in_files: list[str] = []
         """Keys of stored pods that the files show with no node."""
         self.live = False
+        self.served_names: list[str] = []
+        """The scheduler names on the Leases of Berth in the live cluster."""
         self.notes: list[str] = []
 
     def add_live(self, kind: str, raw: bytes) -> None:
         self.live = True
         if kind in Admission.KINDS:
             self.admission.add(msgspec.json.decode(raw) | {"kind": kind})
-        if known := KINDS.get(kind):
-            self.objects[known][key_of(known, raw)] = raw
+        if kind in self.objects:
+            self.objects[kind][key_of(kind, raw)] = raw
 
     def add_files(self, manifests: Iterable[Manifest], namespace: str = "default") -> None:
         """`namespace` is for objects that name none. Raises `BerthError` with file and line."""

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from berth_scheduler.emulation.admission import RefusedError
-from berth_scheduler.emulation.replacements import Identity, revision_of, workload_of
+from berth_scheduler.emulation.owners import Identity, revision_of, workload_of
 from berth_scheduler.emulation.snapshot import Snapshot
 from berth_scheduler.emulation.workloads import Workload, replicas
 from berth_scheduler.errors import FieldError

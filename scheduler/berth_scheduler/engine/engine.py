@@ -16,13 +16,13 @@ from berth_scheduler.framework.profile import Profile
 from berth_scheduler.framework.retries import Retry
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
-from berth_scheduler.model.pod import Pod, Template
+from berth_scheduler.model.pod import Pod, Template, annotations_of
 from berth_scheduler.model.records import Record
 from berth_scheduler.state.cluster import Cluster
 
 
-def _standing(pod: Pod | None) -> tuple[str, bool] | None:
-    """How a pod counts toward a gang."""
+def _membership(pod: Pod | None) -> tuple[str, bool] | None:
+    """The gang that a pod counts towards, and whether it counts as bound."""
     return None if pod is None or pod.terminating else (pod.gang, bool(pod.node_name))
 
 
@@ -35,7 +35,9 @@ class Engine:
         clock: Callable[[], float],
         rng: Random,
         backoff: Backoff = Backoff(),  # noqa: B008
+        pending: Iterable[Pod] | None = None,
     ) -> None:
+        """With `pending`, only those of the pods that are already waiting enter the queue."""
         self.cluster = cluster
         self.profiles = {profile.name: profile for profile in profiles}
         self.queue = Queue()
@@ -53,10 +55,11 @@ class Engine:
         self._failures_version = -1
         cluster.schedulers = self.profiles
         cluster.observers.append(self)
-        for pod in list(cluster.pods.values()):
+        for pod in list(cluster.nominations.pods):
+            if pod.spec.scheduler_name not in self.profiles:
+                cluster.nominate(pod, "")
+        for pod in cluster.pods.values() if pending is None else pending:
             if not pod.node_name:
-                if pod.spec.scheduler_name not in self.profiles:
-                    cluster.nominate(pod, "")
                 self._track(None, pod)
         for gang in cluster.gangs:
             self._gangs.changed(gang)
@@ -69,11 +72,12 @@ class Engine:
             return None
         pod = self.cluster.pods[entry.key]
         try:
-            if self.profiles[pod.spec.scheduler_name].holds_back(pod):
+            profile = self.profiles[pod.spec.scheduler_name]
+            if profile.holds_back(pod):
                 self.queue.gate(entry, "ScheduleAttemptFailure")
                 self._gangs.changed(pod.gang)
                 return []
-            if pod.gang and (decisions := self._gangs.decide(pod)) is not None:
+            if pod.gang and (decisions := self._gangs.decide(pod, profile)) is not None:
                 self.attempt_seconds = self._clock() - began
                 return decisions
             return [self._decide(entry, pod)]
@@ -99,19 +103,19 @@ class Engine:
             return None
         # The rest of a gang is bound or about to be, so this member's room must not be lost.
         wait = self._outcomes.error(pod, message, keep_room_on=bind.node_name if pod.gang else "")
-        self._gangs.rest(pod.gang, self.queue.entries[pod.key].not_before)
+        self._gangs.back_off(pod.gang, self.queue.entries[pod.key].not_before)
         self._gangs.changed(pod.gang)
         return wait
 
     def eviction_failed(self, wait: Wait, victim: Pod) -> None:
-        """The victim stays, so those who counted on its room must think again, after backoff."""
+        """The victim stays, so the pods nominated to its node are tried again, after backoff."""
         cluster, now = self.cluster, self._clock()
         cluster.mark_preempted(victim, False)
         for pod in cluster.current(wait.pod), *cluster.nominations.on(victim.node_name):
             if pod and not pod.node_name and (entry := self.queue.entries.get(pod.key)):
                 entry.not_before = now + self._backoff.after(entry.attempts)
                 self.queue.wake(entry, "EvictionFailure", now)
-                self._gangs.rest(pod.gang, entry.not_before)
+                self._gangs.back_off(pod.gang, entry.not_before)
 
     def outside_data_changed(self) -> None:
         """Retry the pods that were rejected by a plugin that names no changes."""
@@ -143,10 +147,11 @@ class Engine:
                 return [(Kind.NODE, Retry(Kind.NODE))]
             return retries_for(pod, result.plugins, cluster, awaited, victims)
 
-        vague = not all(plugin.implements("retry_on") for plugin in result.plugins)
-        rest = self._backoff.after(entry.attempts) if vague else 0.0
-        bay_key = pod.template, result.plugins, awaited, *(victim.uid for victim in victims)
-        wait = self._outcomes.wait(pod, result, bay_key, retries, rest=rest)
+        # A plugin without hints has its pods woken by every change, so backoff must pace them.
+        unhinted = not all(plugin.implements("retry_on") for plugin in result.plugins)
+        rest = self._backoff.after(entry.attempts) if unhinted else 0.0
+        group_key = pod.template, result.plugins, awaited, *(victim.uid for victim in victims)
+        wait = self._outcomes.wait(pod, result, group_key, retries, rest=rest)
         return wait._replace(displaced=displaced) if displaced else wait
 
     def _attempt(self, profile: Profile, pod: Pod) -> Node | Failure:
@@ -183,7 +188,7 @@ class Engine:
         elif old and entry.place in ("gated", "unschedulable"):
             lost_room = old.nominated and not new.nominated
             edited = old.template is not new.template or (
-                old.json is not new.json and old.annotations != new.annotations
+                old.json is not new.json and annotations_of(old.json) != annotations_of(new.json)
             )
             if edited or lost_room or entry.place == "gated":
                 queue.wake(entry, "UnschedulablePodUpdate", self._clock())
@@ -195,9 +200,9 @@ class Engine:
         self._waker.pod_changed(old, new)
         left, joined = old.gang if old else "", new.gang if new else ""
         if left or joined:
-            recount = _standing(old) != _standing(new)
+            recount = _membership(old) != _membership(new)
             for gang in filter(None, {left, joined}):
-                # A new pending member needs no help: its own turn brings the others.
+                # A new pending member is in the active queue, and its attempt covers the gang.
                 self._gangs.changed(gang, wake=recount and bool(old or (new and new.node_name)))
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:

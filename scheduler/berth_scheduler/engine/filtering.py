@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth_scheduler.framework.contract import Check, Plugin, PluginError, Rejection, Unschedulable
+from berth_scheduler.framework.codes import Code
+from berth_scheduler.framework.contract import (
+    Check,
+    Plugin,
+    PluginError,
+    Rejection,
+    Unschedulable,
+    unsatisfied,
+)
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask, Rows
@@ -55,12 +63,14 @@ class Verdict:
     def report(self, nominated_row: int | None = None) -> RejectionSummary:
         report = RejectionSummary(Counter(), set(), ~self.feasible)
         unclaimed = np.ones(self.size, np.bool_)
-        ordered = [self._sparing(nominated_row, objection) for objection in self.objections]
+        ordered = [
+            self._except_nominated(nominated_row, objection) for objection in self.objections
+        ]
         ordered.sort(key=lambda objection: not objection.rejection.overriding)
         for (plugin, _), objections in groupby(ordered, lambda o: (o.plugin, o.with_nominated)):
             before = unclaimed
             for objection in objections:
-                mask, reason, evictable, _ = objection.rejection
+                mask, reason, evictable = objection.rejection[:3]
                 mask = mask & (before if plugin.reports_all else unclaimed)
                 if count := int(np.count_nonzero(mask)):
                     report.reasons[reason] += count
@@ -71,17 +81,22 @@ class Verdict:
                     unclaimed = unclaimed & ~mask
         return report
 
-    def _sparing(self, row: int | None, objection: Objection) -> Objection:
-        """Upstream filters the nominated node before it narrows the search. So that node keeps its
-        own reason, and the plugin that gave it joins the list in the overriding one."""
+    def _except_nominated(self, row: int | None, objection: Objection) -> Objection:
+        """Take the nominated node out of an overriding rejection, if it has another.
+
+        kube-scheduler filters the nominated node first, and only then narrows the search to the
+        nodes that the pod names. So that node keeps its own reason, and the plugin that gave it is
+        listed in the reason of all the others.
+        """
         plugin, rejection, _ = objection
         if row is None or not rejection.overriding:
             return objection
         own = [o for o in self.objections if o.rejection.mask[row] and not o.rejection.overriding]
         if not own:
             return objection
-        names = " ".join(sorted({plugin.name, own[0].plugin.name}))
-        reason = rejection.reason.replace(f"[{plugin.name}]", f"[{names}]")
+        reason = rejection.reason
+        if rejection.code == Code.NODE_NOT_NAMED:
+            reason = unsatisfied(plugin.name, own[0].plugin.name)
         mask = rejection.mask & (np.arange(self.size) != row)
         return objection._replace(rejection=rejection._replace(mask=mask, reason=reason))
 
@@ -135,7 +150,12 @@ class Filters:
         if self.refusal:
             plugin, message = self.refusal
             return Verdict(
-                size, [Objection(plugin, Rejection(np.ones(size, bool), message), False)]
+                size,
+                [
+                    Objection(
+                        plugin, Rejection(np.ones(size, bool), message, code=Code.REFUSED), False
+                    )
+                ],
             )
         objections = self._run(View(view, nominated), True) if nominated else []
         return Verdict(size, objections + self._run(view, False))

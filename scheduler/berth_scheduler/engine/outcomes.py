@@ -38,15 +38,17 @@ class Outcomes:
         entry.since = now
         entry.not_before = entry.ready_at = now + self._backoff.after(entry.errors)
         self._queue.wake(entry, "ScheduleAttemptFailure", now)
-        return Wait(pod, "SchedulerError", message, keep_room_on, repeat=_said(entry, message))
+        return Wait(
+            pod, "SchedulerError", message, keep_room_on, repeat=_note_message(entry, message)
+        )
 
     def keep_room(self, pod: Pod, node_name: str, victims: Sequence[Pod]) -> list[Pod]:
-        """Nominate the pod, and return the lesser pods that lose their nomination there."""
+        """Nominate the pod, and return the pods of lower priority that lose their nomination."""
         cluster = self._cluster
         for victim in victims:
             cluster.mark_preempted(victim, True)
         rivals = cluster.nominations.on(node_name) if victims else ()
-        displaced = [p for p in rivals if p.priority < pod.priority and not _allies(p, pod)]
+        displaced = [p for p in rivals if p.priority < pod.priority and not _same_gang(p, pod)]
         for other in displaced:
             cluster.nominate(other, "")
         cluster.nominate(pod, node_name)
@@ -56,7 +58,7 @@ class Outcomes:
         self,
         pod: Pod,
         failure: Failure,
-        bay_key: Hashable,
+        group_key: Hashable,
         retries: Callable[[], Iterable[tuple[str, Retry]]],
         *,
         rest: float = 0.0,
@@ -71,7 +73,7 @@ class Outcomes:
         entry.ready_at = now if nominated else now + self._backoff.after(entry.attempts)
         entry.not_before = now + rest
         self._queue.park(
-            entry, min(until or now + LONGEST_WAIT, now + LONGEST_WAIT), bay_key, retries
+            entry, min(until or now + LONGEST_WAIT, now + LONGEST_WAIT), group_key, retries
         )
         return Wait(
             pod,
@@ -80,14 +82,15 @@ class Outcomes:
             nominated,
             failure.eviction.victims if failure.eviction else (),
             tried_preemption=failure.tried_preemption,
-            repeat=_said(entry, failure.message),
+            repeat=_note_message(entry, failure.message),
         )
 
 
-def _allies(one: Pod, other: Pod) -> bool:
+def _same_gang(one: Pod, other: Pod) -> bool:
     return bool(one.gang) and one.gang == other.gang
 
 
-def _said(entry: QueueEntry, message: str) -> bool:
+def _note_message(entry: QueueEntry, message: str) -> bool:
+    """Returns whether the last attempt ended with the same message."""
     repeat, entry.message = entry.message == message, message
     return repeat

@@ -25,6 +25,13 @@ class Rejection(NamedTuple):
     """Whether evicting pods from such a node could help."""
     overriding: bool = False
     """Reported for its nodes even if an earlier plugin rejected them too."""
+    code: str = ""
+    """A stable name for the cause, for programs. The reason's wording may change."""
+
+
+def unsatisfied(*plugins: str) -> str:
+    """kube-scheduler's reason for plugins that give none of their own."""
+    return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(set(plugins)))}]"
 
 
 Check = Callable[[Nodes], Iterable[Rejection]]
@@ -62,7 +69,10 @@ class PreBind(NamedTuple):
 
     writes: Sequence[Write]
     ready: Callable[[Nodes], bool]
-    """Asked again as the cluster changes. Raises `PluginError` once it can never be true."""
+    """Asked once a second, and when a claim of the pod changes.
+
+    Raises `PluginError` once it can never be true.
+    """
     timeout: float
 
 
@@ -126,7 +136,11 @@ class Plugin:
         return None
 
     def reserve(self, pod: Pod, node: Node) -> None:
-        """The pod now counts on the node. For plugins that keep records of their own."""
+        """This scheduler has chosen the node, perhaps in a trial. For a hold on something outside.
+
+        It is not told of pods that end or that others place. To count pods, use a tally or derived
+        state.
+        """
 
     def unreserve(self, pod: Pod, node: Node) -> None:
         """Undo `reserve`: the bind failed, or it was only a trial."""

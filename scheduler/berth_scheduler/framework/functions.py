@@ -4,7 +4,6 @@ import inspect
 import reprlib
 import struct
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import compress, repeat
 from numbers import Real
@@ -12,7 +11,8 @@ from typing import Any, ClassVar, TypeVar, overload
 
 import numpy as np
 
-from berth_scheduler.framework.contract import Plugin, PluginError, Rejection, Scores
+from berth_scheduler.framework.codes import Code
+from berth_scheduler.framework.contract import Plugin, PluginError, Rejection, Scores, unsatisfied
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask, Numbers
@@ -36,23 +36,30 @@ class FunctionPlugin(Plugin):
         """`map` keeps the loop in C. The function's own time is then nearly all of the cost."""
         data = [repeat(self.refreshed)] if self.implements("refresh") else []
         answers = list(map(self._function, repeat(pod), nodes, *data))
-        if len(answers) < len(nodes):
-            raise RuntimeError(
-                "the function raised StopIteration"
-            )  # Which `map` takes for the end.
+        if len(answers) < len(nodes):  # `map` takes a StopIteration for the end of the nodes.
+            raise RuntimeError("the function raised StopIteration")
         return answers
 
-    def _check(
-        self, stage: str, answers: list[Any], nodes: Iterable[Node], sound: Any, wanted: str
-    ) -> None:
-        for answer, node in zip(answers, nodes, strict=True):
-            if not isinstance(answer, sound):
-                cause = f"returned {reprlib.repr(answer)} for node {node.name}; expected {wanted}"
-                raise PluginError(stage, self.name, cause)
+    def _numbers(
+        self, stage: str, answers: list[Any], nodes: Nodes | list[Node], wanted: str
+    ) -> Numbers:
+        """`struct` takes 16 µs for 5,000 answers. `np.array` takes 63, and would accept text."""
+        try:
+            return np.frombuffer(struct.Struct(f"{len(answers)}d").pack(*answers))
+        except struct.error:
+            for answer, node in zip(answers, nodes, strict=True):
+                if not isinstance(answer, Real | np.bool_):
+                    raise self._wrong_answer(stage, answer, node, wanted) from None
+            raise OverflowError("the function returned a number too large for a float") from None
+
+    def _wrong_answer(self, stage: str, answer: object, node: Node, wanted: str) -> PluginError:
+        cause = f"returned {reprlib.repr(answer)} for node {node.name}; expected {wanted}"
+        return PluginError(stage, self.name, cause)
 
 
 class _FunctionFilter(FunctionPlugin):
     reason: ClassVar[str]
+    code: ClassVar[str]
     evictable: ClassVar[bool]
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterable[Rejection]:
@@ -60,16 +67,16 @@ class _FunctionFilter(FunctionPlugin):
             mask = nodes.pick(nodes.memo((self, pod.template), partial(self._rejected, pod)))
         else:
             mask = self._rejected(pod, nodes)
-        return [Rejection(mask, self.reason, self.evictable)]
+        return [Rejection(mask, self.reason, self.evictable, code=self.code)]
 
     def _rejected(self, pod: Pod, nodes: Nodes) -> Mask:
         answers = self._answers(pod, nodes)
-        with suppress(TypeError, ValueError):
-            flags = np.frombuffer(bytes(answers), np.uint8)
-            if flags.max(initial=0) <= 1:
-                return np.logical_not(flags)
-        self._check("Filter", answers, nodes, bool | np.bool_, "True or False")
-        return np.logical_not(answers)
+        flags = self._numbers("Filter", answers, nodes, "True or False")
+        rejected: Mask = flags == 0
+        if len(wrong := np.flatnonzero(~rejected & (flags != 1))):
+            row = int(wrong[0])
+            raise self._wrong_answer("Filter", answers[row], nodes[row], "True or False")
+        return rejected
 
 
 class _FunctionScore(FunctionPlugin):
@@ -86,11 +93,7 @@ class _FunctionScore(FunctionPlugin):
         return scores
 
     def _rate(self, pod: Pod, nodes: list[Node]) -> Numbers:
-        answers = self._answers(pod, nodes)
-        with suppress(struct.error):  # Three times as fast as np.array, which would also take text.
-            return np.frombuffer(struct.Struct(f"{len(answers)}d").pack(*answers))
-        self._check("Score", answers, nodes, Real, "a number")
-        return np.array(answers, np.float64)
+        return self._numbers("Score", self._answers(pod, nodes), nodes, "a number")
 
 
 @overload
@@ -121,7 +124,8 @@ def filter(
             raise ValueError("a cached filter cannot read a node's pods, so it is not evictable")
         name = getattr(function, "__name__", "")
         own = {
-            "reason": reason or f"node(s) didn't satisfy plugin(s) [{name}]",
+            "reason": reason or unsatisfied(name),
+            "code": "" if reason else Code.PLUGIN,
             "evictable": bool(evictable),
         }
         return _attach(function, _FunctionFilter, own, **options)

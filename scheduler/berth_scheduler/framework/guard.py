@@ -7,8 +7,10 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import (
     Check,
     Plugin,
@@ -21,10 +23,11 @@ from berth_scheduler.framework.contract import (
     Write,
 )
 from berth_scheduler.framework.faults import describe
-from berth_scheduler.framework.retries import Change, PodEvent, Retry
+from berth_scheduler.framework.retries import Change, NodeEvent, PodEvent, Retry
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.state.arrays import Mask, Numbers
 from berth_scheduler.state.nodes import Nodes
 
@@ -68,7 +71,7 @@ class Guarded(Plugin):
             try:
                 return self._call("Filter", self._rejections, check, view)  # type: ignore[no-any-return]
             except Unschedulable as refusal:
-                return [Rejection(np.ones(len(view), np.bool_), str(refusal))]
+                return [Rejection(np.ones(len(view), np.bool_), str(refusal), code=Code.REFUSED)]
 
         return guarded
 
@@ -114,6 +117,8 @@ class Guarded(Plugin):
             except Unschedulable:
                 return False
 
+        # A patch that JSON cannot hold must fail this pod, and not the task that sends all writes.
+        self._call("PreBind", msgspec.json.encode, [write.patch for write in result.writes])
         return PreBind(result.writes, ready, result.timeout)
 
     def reserve(self, pod: Pod, node: Node) -> None:
@@ -148,10 +153,14 @@ class Guarded(Plugin):
                 raise self._nonsense("Filter", each, "berth.Rejection(mask, reason)")
             if not (isinstance(each.reason, str) and each.reason):
                 raise self._nonsense("Filter", each.reason, "text as the reason")
+            if not isinstance(each.code, str):
+                raise self._nonsense("Filter", each.code, "text as the code")
             plain = isinstance(each.evictable, bool | np.bool_)
             evictable = bool(each.evictable) if plain else self._mask(each.evictable, view)
             mask = self._mask(each.mask, view)
-            rejections.append(Rejection(mask, each.reason, evictable, bool(each.overriding)))
+            rejections.append(
+                Rejection(mask, each.reason, evictable, bool(each.overriding), each.code)
+            )
         return rejections
 
     def _mask(self, mask: Any, view: Nodes) -> Mask:
@@ -174,13 +183,24 @@ class Guarded(Plugin):
 
     def _retries(self, pod: Pod, nodes: Nodes) -> list[Retry] | None:
         result = self.plugin.retry_on(pod, nodes)
-        return None if result is None else [self._retry(each) for each in result]
+        if result is None:
+            return None
+        retries = [self._retry(each) for each in result]
+        # Unlike a built-in filter, this one may read any field of a node.
+        return retries + [
+            r._replace(on=NodeEvent.OTHER_UPDATE) for r in retries if r.on is Kind.NODE
+        ]
 
     def _retry(self, retry: Any) -> Retry:
         if not (isinstance(retry, Retry) and isinstance(retry.on, Kind | PodEvent)):
             raise self._nonsense("RetryOn", retry, "a berth.Retry")
+        keys = retry.index_keys
+        if not (isinstance(keys, list | tuple) and all(isinstance(each, tuple) for each in keys)):
+            raise self._nonsense("RetryOn", keys, "a list of tuples as index_keys")
+        keys = tuple(keys)
+        hash(keys)  # A key that cannot be hashed must fail here, and not in the queue.
         if (when := retry.when) is None:
-            return Retry(retry.on)
+            return Retry(retry.on, None, keys)
 
         def could_help(change: Change) -> bool:
             try:
@@ -188,7 +208,7 @@ class Guarded(Plugin):
             except (PluginError, Unschedulable):
                 return True
 
-        return Retry(retry.on, could_help)
+        return Retry(retry.on, could_help, keys)
 
 
 def _is_pre_bind(value: Any) -> bool:
@@ -196,7 +216,17 @@ def _is_pre_bind(value: Any) -> bool:
         isinstance(value, PreBind)
         and isinstance(value.timeout, int | float)
         and isinstance(value.writes, list | tuple)
-        and all(isinstance(write, Write) for write in value.writes)
+        and all(map(_is_write, value.writes))
+    )
+
+
+def _is_write(value: Any) -> bool:
+    records = {Kind.CLAIM: Claim, Kind.VOLUME: Volume}
+    return (
+        isinstance(value, Write)
+        and isinstance(value.kind, Kind)
+        and isinstance(value.result, records.get(value.kind, ()))
+        and isinstance(value.patch, dict)
     )
 
 

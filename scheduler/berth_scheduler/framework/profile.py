@@ -1,12 +1,12 @@
 """A profile: the plugins that one scheduler name runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from berth_scheduler.framework.contract import Plugin, PluginError
 from berth_scheduler.framework.readable import Readable
-from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.pod import DEFAULT_SCHEDULER, Pod
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,8 @@ class Profile:
     binders: Sequence[Plugin]
     """Those that implement `pre_bind`, `reserve` or `unreserve`."""
     preempts: bool = True
+    stand_in: bool = False
+    """The policy does not serve this name. A command judges the other scheduler's pods by it."""
 
     @classmethod
     def of(cls, name: str, plugins: Sequence[Plugin], preempts: bool = True) -> "Profile":
@@ -36,17 +38,25 @@ class Profile:
             preempts,
         )
 
-    def holds_back(self, pod: Pod) -> bool:
-        """Whether a gate keeps the pod out of the queue. Raises `PluginError`."""
+    def standing_in_for(self, name: str) -> "Profile":
+        return replace(self, name=name, stand_in=True)
+
+    @property
+    def honours_gangs(self) -> bool:
+        """kube-scheduler ignores PodGroups. Berth honours them, even under its name."""
+        return not (self.stand_in and self.name == DEFAULT_SCHEDULER)
+
+    def holds_back(self, pod: Pod) -> str:
+        """Why a gate keeps the pod out of the queue, if one does. Raises `PluginError`."""
         for plugin in self.gates:
             try:
-                if plugin.pre_enqueue(pod):
-                    return True
+                if reason := plugin.pre_enqueue(pod):
+                    return reason
             except PluginError:
                 raise
             except Exception as error:
                 raise PluginError("PreEnqueue", plugin.name, error) from error
-        return False
+        return ""
 
     @cached_property
     def all_filters(self) -> Sequence[Plugin]:

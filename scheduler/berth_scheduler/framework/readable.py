@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Unschedulable
 from berth_scheduler.framework.retries import PodEvent, Retry, node_became
 from berth_scheduler.model.pod import Pod
@@ -21,8 +22,14 @@ def _any_unreadable(nodes: Nodes) -> bool:
 
 
 def _check(nodes: Nodes) -> Iterable[Rejection]:
-    yield Rejection(_unreadable(nodes), "node(s) could not be read by Berth")
-    yield Rejection(nodes.tally(Opaque()) > 0, "node(s) hold a pod that Berth could not read")
+    yield Rejection(
+        _unreadable(nodes), "node(s) could not be read by Berth", code=Code.UNREADABLE_NODE
+    )
+    yield Rejection(
+        nodes.tally(Opaque()) > 0,
+        "node(s) hold a pod that Berth could not read",
+        code=Code.UNREADABLE_POD,
+    )
 
 
 class Readable(Plugin):

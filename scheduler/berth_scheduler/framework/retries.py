@@ -16,6 +16,13 @@ class PodEvent(StrEnum):
     REMOVED = "AssignedPodDelete"
 
 
+class NodeEvent(StrEnum):
+    """`Kind.NODE` is a change that a built-in filter can see. A user's plugin also gets these."""
+
+    OTHER_UPDATE = "NodeOtherUpdate"
+    """Annotations, images or conditions. These change all the time on a large cluster."""
+
+
 class Change:
     """`old` is None for a new object, and `new` for a deleted one."""
 
@@ -40,11 +47,15 @@ class Change:
 
 
 class Retry(NamedTuple):
-    on: Kind | PodEvent
+    on: Kind | PodEvent | NodeEvent
     when: Callable[[Change], bool] | None = None
     """Narrows it further. It must be quick, and true whenever the change could help."""
     index_keys: Sequence[IndexKeys] = ()
-    """The traits of the pods, or the keys of other objects, that matter. The rest are free."""
+    """Narrows it at no cost: the object must have one key out of each entry.
+
+    A pod's keys include its labels, as (key, value). Any other object has one key: its
+    `namespace/name`, or its name.
+    """
 
 
 def node_added(change: Change) -> bool:

@@ -73,13 +73,6 @@ class Mirror:
         self.synced.set()
 
 
-async def load(client: Client, cluster: Cluster, kinds: Iterable[Kind] = Kind) -> None:
-    """Read the cluster once. It needs only the `list` verb."""
-    mirror = Mirror(client, cluster, kinds=kinds)
-    with loading():
-        await together(*(watch.list() for watch in mirror.watches.values()))
-
-
 class _ClusterReceiver:
     """Applies one kind's lists and events to the cluster."""
 

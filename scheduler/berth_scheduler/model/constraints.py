@@ -28,6 +28,13 @@ class Taint(FrozenWire, frozen=True):
     effect: str
     value: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+"""A controller adds it to each cordoned node, and a pod that tolerates it ignores a cordon."""
+
 
 class Toleration(FrozenWire, frozen=True, forbid_unknown_fields=True):
     key: str = ""
@@ -81,7 +88,7 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
     namespaces: frozenset[str]
     namespace_selector: Selector | None = None
     repels: bool = False
-    """It is required anti-affinity: the one kind that binds other pods too."""
+    """It is required anti-affinity, the only kind of term that keeps other pods away too."""
 
     def covers(self, namespace: str, namespace_labels: Labels) -> bool:
         return namespace in self.namespaces or (

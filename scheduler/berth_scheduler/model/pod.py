@@ -9,10 +9,18 @@ from msgspec import Struct
 
 from berth_scheduler.model.constraints import NodeRules, PodRules, Spread, Toleration
 from berth_scheduler.model.quantity import Amounts
-from berth_scheduler.model.requests import Requests
-from berth_scheduler.model.wire import FrozenWire, Labels, Metadata, Owner, Wire
+from berth_scheduler.model.records import ObjectWire
+from berth_scheduler.model.requests import Limits, Requests
+from berth_scheduler.model.wire import FrozenWire, Labels, Owner
 
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
+DEFAULT_SCHEDULER = "default-scheduler"
+SYSTEM_CRITICAL = 2_000_000_000
+"""The lowest priority of the two built-in system classes."""
+
+
+class NotKeptError(Exception):
+    """A plugin read something that Berth does not keep of this pod."""
 
 
 class HostPort(Struct, frozen=True, gc=False):
@@ -40,6 +48,8 @@ class Spec(Struct, frozen=True, eq=False, weakref=True):
     priority: int
     may_preempt: bool
     requests: Requests
+    limits: Limits | None = None
+    """None if they could not be read."""
     images: tuple[str, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
@@ -68,6 +78,20 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
     empty_dir: bool = False
     host_path: bool = False
 
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def requests(self) -> Amounts:
+        return self.spec.requests.held
+
+    @property
+    def limits(self) -> Amounts:
+        if self.spec.limits is None:
+            raise NotKeptError("Berth cannot read this pod's limits")
+        return self.spec.limits.total
+
     def keys(self) -> list[Hashable]:
         """The index keys under which tallies and retries find it."""
         spec = self.spec
@@ -82,7 +106,7 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
 
 
 def namespace_key(namespace: str) -> Hashable:
-    return "", namespace  # No label has an empty key.
+    return "", namespace  # No label has an empty key, so this cannot be taken for one.
 
 
 def claim_key(namespace: str, name: str) -> Hashable:
@@ -96,10 +120,6 @@ class Condition(FrozenWire, frozen=True):
     message: str = ""
     observed_generation: int = 0
     last_transition_time: str | None = None
-
-
-class _Annotated(Wire):
-    metadata: Metadata
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -127,7 +147,7 @@ class Pod(Struct, frozen=True, gc=False):
     nominated: str = ""
     """The node where room is kept for it."""
     nomination_decided: bool = False
-    """This process set `nominated`, so the API server can only echo it, perhaps late."""
+    """This process set `nominated`. What the API server shows is then older, and is ignored."""
     assumed: bool = False
     """It counts on `node_name` ahead of the API server."""
 
@@ -145,6 +165,11 @@ class Pod(Struct, frozen=True, gc=False):
         return self.template.spec.requests.held
 
     @property
+    def limits(self) -> Amounts:
+        """Summed as requests are. A container that has no limit adds nothing."""
+        return self.template.limits
+
+    @property
     def owner(self) -> Owner | None:
         return self.template.owner
 
@@ -160,12 +185,29 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def raw(self) -> dict[str, Any]:
-        """A fresh copy of the whole API object. Empty for a placed pod."""
-        return msgspec.json.decode(self.json or b"{}", type=dict[str, Any])
+        """A fresh copy of the whole API object. Raises `NotKeptError` for a placed pod."""
+        return msgspec.json.decode(self._whole("raw"), type=dict[str, Any])
 
     @property
     def annotations(self) -> Labels:
-        """Empty for a placed pod."""
-        if not self.json:
-            return {}
-        return msgspec.json.decode(self.json, type=_Annotated).metadata.annotations or {}
+        """Raises `NotKeptError` for a placed pod."""
+        return annotations_of(self._whole("annotations"))
+
+    def bound_to(self, node_name: str) -> "Pod":
+        """This pod as the watch shows it once it is bound."""
+        return Pod(
+            self.key, self.name, self.namespace, self.uid, self.labels, self.template, node_name
+        )
+
+    def _whole(self, field: str) -> bytes:
+        # An assumed pod still has its JSON, but only for a moment. A plugin that read it would pass
+        # its tests and then fail at random.
+        if self.node_name or not self.json:
+            raise NotKeptError(
+                f"Berth does not keep `{field}` of the placed pod {self.key}; use a label"
+            )
+        return self.json
+
+
+def annotations_of(json: bytes) -> Labels:
+    return msgspec.json.decode(json, type=ObjectWire).metadata.annotations or {}

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Raw, field
+from msgspec.structs import replace
 
 from berth_scheduler.model.pod import ClaimUse, Condition, Disk, Pod, Spec, Template
 from berth_scheduler.model.pod_spec import (
@@ -107,21 +108,33 @@ def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
 
     template = _template(wire, status, infeasible, data)
     key = f"{template.namespace}/{meta.name}"
-    known = (key, meta.name, template.namespace, meta.uid or key, template.labels, template)
     if node_name:
-        started = status.start_time.timestamp() if status.start_time else inf
-        preempted = preempted and template.terminating
-        return Pod(*known, intern(node_name), started, ready, preempted), status.phase
-    pod = Pod(
-        *known,
+        return Pod(
+            key=key,
+            name=meta.name,
+            namespace=template.namespace,
+            uid=meta.uid or key,
+            labels=template.labels,
+            template=template,
+            node_name=intern(node_name),
+            start_time=status.start_time.timestamp() if status.start_time else inf,
+            ready=ready,
+            preempted=preempted and template.terminating,
+        ), status.phase
+    return Pod(
+        key=key,
+        name=meta.name,
+        namespace=template.namespace,
+        uid=meta.uid or key,
+        labels=template.labels,
+        template=template,
         json=bytes(data),
         resource_version=meta.resource_version,
         generation=meta.generation,
         condition=scheduled,
         status_nominated=status.nominated_node_name,
         nominated=status.nominated_node_name,
-    )
-    return pod, status.phase
+    ), status.phase
 
 
 def _template(wire: _Pod, status: _Status, infeasible: bool, data: bytes | Raw) -> Template:
@@ -159,7 +172,8 @@ def _template(wire: _Pod, status: _Status, infeasible: bool, data: bytes | Raw) 
         any(volume.empty_dir for volume in volumes),
         any(volume.host_path for volume in volumes),
     )
-    if not any(claim.ephemeral for claim in template.claims):  # Those are named after the pod.
+    # An ephemeral claim is named after its pod, so no sibling can share such a template.
+    if not any(claim.ephemeral for claim in template.claims):
         _templates[key] = template
     return template
 
@@ -205,7 +219,14 @@ def _outline(data: bytes | Raw, error: Exception) -> Pod:
         mirror=False,
     )
     key = f"{namespace}/{meta.name}"
-    known = (key, meta.name, namespace, meta.uid or key, labels, template)
+    pod = Pod(
+        key=key,
+        name=meta.name,
+        namespace=namespace,
+        uid=meta.uid or key,
+        labels=labels,
+        template=template,
+    )
     if outline.spec.node_name:
-        return Pod(*known, outline.spec.node_name)
-    return Pod(*known, json=bytes(data), resource_version=meta.resource_version)
+        return pod.bound_to(outline.spec.node_name)
+    return replace(pod, json=bytes(data), resource_version=meta.resource_version)

@@ -12,13 +12,14 @@ from berth_scheduler.model.constraints import (
     SpreadWire,
     Toleration,
 )
-from berth_scheduler.model.pod import HostPort, Spec
+from berth_scheduler.model.pod import DEFAULT_SCHEDULER, HostPort, Spec
 from berth_scheduler.model.requests import (
     ContainerStatusWire,
     ContainerWire,
     Quantities,
     Requests,
     ResourcesWire,
+    effective_limits,
     effective_requests,
 )
 from berth_scheduler.model.wire import ABSENT, Unreadable, Wire, decode_optional
@@ -45,7 +46,7 @@ class SourceWire(Wire):
 
 
 class PodVolumeWire(Wire):
-    """Has no name: the token volume's is random, and would make every pod unique."""
+    """The name is left out. That of the token volume is random, so no siblings would be equal."""
 
     persistent_volume_claim: SourceWire | None = None
     ephemeral: SourceWire | None = None
@@ -73,7 +74,8 @@ class SpecWire(PlacementWire):
     scheduling_gates: list[Named] | None = None
     resource_claims: list[Named] | None = None
     volumes: list[PodVolumeWire] | None = None
-    # Decoded once for all siblings, and apart, so that one unknown field spoils nothing else.
+    # These stay raw here. They are decoded once for all siblings, and each on its own, so that a
+    # field that Berth does not know in one of them still leaves the requests readable.
     affinity: Raw = ABSENT
     tolerations: Raw = ABSENT
     topology_spread_constraints: Raw = ABSENT
@@ -81,7 +83,7 @@ class SpecWire(PlacementWire):
 
 def opaque_spec(wire: PlacementWire, error: Exception) -> Spec:
     return Spec(
-        wire.scheduler_name or "default-scheduler",
+        wire.scheduler_name or DEFAULT_SCHEDULER,
         priority=2**31 - 1,  # Never a victim: what its eviction would free is unknown.
         may_preempt=False,
         requests=Requests(_NOTHING, _NOTHING, _NOTHING, _NOTHING),
@@ -97,12 +99,13 @@ def read_spec(
     containers += [(True, c) for c in wire.containers or ()]
     try:
         spec = Spec(
-            wire.scheduler_name or "default-scheduler",
+            wire.scheduler_name or DEFAULT_SCHEDULER,
             wire.priority or 0,
             wire.preemption_policy != "Never",
             effective_requests(
                 containers, wire.resources, wire.overhead, statuses, resize_infeasible
             ),
+            effective_limits(containers, wire.resources, wire.overhead),
             images=tuple([container.image for _, container in containers]),
             host_ports=tuple(
                 [
@@ -125,7 +128,7 @@ def read_spec(
 
 
 def _with_own_constraints(spec: Spec, wire: SpecWire) -> Spec:
-    """Add the constraints that bind only this pod, and only until it is placed."""
+    """Add the constraints that restrict only this pod. Once it is placed they no longer matter."""
     if wire.resource_claims:
         raise Unreadable("spec.resourceClaims (dynamic resource allocation) is not supported")
     affinity = decode_optional(wire.affinity, AffinityWire, "spec.affinity")

@@ -1,4 +1,4 @@
-"""A pod's effective resource requests, in each of the variants that kube-scheduler uses."""
+"""A pod's effective requests, in each of the variants that kube-scheduler uses, and its limits."""
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
@@ -6,7 +6,7 @@ from types import MappingProxyType
 from msgspec import Struct
 
 from berth_scheduler.model.quantity import Amounts, Quantity, in_units, is_scalar, thousandths
-from berth_scheduler.model.wire import Wire
+from berth_scheduler.model.wire import Unreadable, Wire
 
 Quantities = dict[str, Quantity]
 _Exact = dict[str, int]  # In thousandths: sums are rounded once, at the end.
@@ -17,6 +17,10 @@ _WHEN_MISSING = {"cpu": 100, "memory": 200 * 2**20 * 1000}
 
 class ResourcesWire(Wire):
     requests: Quantities | None = None
+    limits: Quantities | None = None
+
+
+_NO_RESOURCES = ResourcesWire()
 
 
 class PortWire(Wire):
@@ -47,6 +51,15 @@ class Requests(Struct, frozen=True):
     asked_for_score: Amounts
     held_for_score: Amounts
     """The two above as NodeResourcesFit scores them: a missing cpu or memory request is not 0."""
+
+
+class Limits(Struct, frozen=True):
+    total: Amounts
+    guaranteed: bool
+    """The pod has the QoS class Guaranteed."""
+
+
+_NO_LIMITS = Limits(MappingProxyType({}), guaranteed=False)
 
 
 def _exact(quantities: Mapping[str, Quantity] | None) -> _Exact:
@@ -87,6 +100,41 @@ def _total(
     )
 
 
+def _pod_level(quantities: Quantities | None) -> _Exact:
+    return {
+        name: amount
+        for name, amount in _exact(quantities).items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+
+
+def effective_limits(
+    containers: list[tuple[bool, ContainerWire]],
+    pod_level: ResourcesWire | None,
+    overhead: Quantities | None,
+) -> Limits | None:
+    """None if one cannot be read. No built-in filter needs them, so the pod is still placed."""
+    written = [(lasting, each.resources or _NO_RESOURCES) for lasting, each in containers]
+    if not (pod_level or any(resources.limits for _, resources in written)):
+        return _NO_LIMITS
+    try:
+        parts = [(lasting, _exact(resources.limits)) for lasting, resources in written]
+        whole = _pod_level(pod_level.limits if pod_level else None)
+        limited = {*whole}.union(*(part for _, part in parts))
+        # Overhead must not put a limit on a resource that has none.
+        extra = {name: amount for name, amount in _exact(overhead).items() if name in limited}
+        in_use = pod_level if pod_level and (pod_level.requests or pod_level.limits) else None
+        deciding = [in_use] if in_use else [resources for _, resources in written]
+        return Limits(_total(parts, {}, whole, extra), all(map(_requests_its_limits, deciding)))
+    except Unreadable:
+        return None
+
+
+def _requests_its_limits(resources: ResourcesWire) -> bool:
+    requests, limits = _exact(resources.requests), _exact(resources.limits)
+    return all(limits.get(name, 0) == requests.get(name) != 0 for name in ("cpu", "memory"))
+
+
 def effective_requests(
     containers: list[tuple[bool, ContainerWire]],
     pod_level: ResourcesWire | None,
@@ -108,11 +156,7 @@ def effective_requests(
         held.append((lasting, requests))
 
     extra = _exact(overhead)
-    whole = {
-        name: amount
-        for name, amount in _exact(pod_level.requests if pod_level else None).items()
-        if name in ("cpu", "memory") or name.startswith("hugepages-")
-    }
+    whole = _pod_level(pod_level.requests if pod_level else None)
     plain = _total(asked, {}, whole, extra)
     if not whole and held == asked:
         complete = all("cpu" in part and "memory" in part for _, part in asked)

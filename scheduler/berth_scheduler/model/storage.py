@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import TypedDict
 
 from msgspec import field
 
@@ -35,6 +36,18 @@ class Storage(Record, frozen=True):
     phase: str
 
 
+class _StorageFields(TypedDict):
+    name: str
+    resource_version: str
+    storage_class: str
+    size: int
+    access_modes: frozenset[str]
+    volume_mode: str
+    attributes_class: str
+    terminating: bool
+    phase: str
+
+
 class _StorageSpec(Wire):
     storage_class_name: str | None = None
     access_modes: frozenset[str] | None = None
@@ -48,19 +61,19 @@ class _Phase(Wire):
 
 def _storage(
     meta: Metadata, spec: _StorageSpec, sizes: dict[str, Quantity] | None, status: _Phase | None
-) -> tuple[str, str, str, int, frozenset[str], str, str, bool, str]:
-    return (
-        meta.name,
-        meta.resource_version,
-        (meta.annotations or {}).get(
+) -> _StorageFields:
+    return _StorageFields(
+        name=meta.name,
+        resource_version=meta.resource_version,
+        storage_class=(meta.annotations or {}).get(
             "volume.beta.kubernetes.io/storage-class", spec.storage_class_name or ""
         ),
-        amounts(sizes).get("storage", 0),
-        spec.access_modes or frozenset(),
-        spec.volume_mode or "Filesystem",
-        spec.volume_attributes_class_name or "",
-        meta.deletion_timestamp is not None,
-        status.phase if status else "",
+        size=amounts(sizes).get("storage", 0),
+        access_modes=spec.access_modes or frozenset(),
+        volume_mode=spec.volume_mode or "Filesystem",
+        attributes_class=spec.volume_attributes_class_name or "",
+        terminating=meta.deletion_timestamp is not None,
+        phase=status.phase if status else "",
     )
 
 
@@ -88,14 +101,14 @@ class ClaimWire(ObjectWire):
         annotations = meta.annotations or {}
         owner = controller_of(meta.owner_references)
         return Claim(
-            namespace,
-            *_storage(meta, spec, spec.resources.requests, self.status),
-            meta.uid,
-            spec.volume_name,
-            bool(spec.volume_name) and "pv.kubernetes.io/bind-completed" in annotations,
-            annotations.get(SELECTED_NODE),
-            spec.selector.read() if spec.selector else None,
-            owner.uid if owner else "",
+            namespace=namespace,
+            **_storage(meta, spec, spec.resources.requests, self.status),
+            uid=meta.uid,
+            volume_name=spec.volume_name,
+            bound=bool(spec.volume_name) and "pv.kubernetes.io/bind-completed" in annotations,
+            selected_node=annotations.get(SELECTED_NODE),
+            selector=spec.selector.read() if spec.selector else None,
+            owner_uid=owner.uid if owner else "",
         )
 
 
@@ -149,13 +162,13 @@ class VolumeWire(ObjectWire):
         spec = self.spec
         required = spec.node_affinity.required if spec.node_affinity else None
         return Volume(
-            namespace,
-            *_storage(self.metadata, spec, spec.capacity, self.status),
-            MappingProxyType(self.metadata.labels or {}),
-            required.read() if required else None,
-            spec.claim_ref,
-            spec.csi,
-            bool(spec.local or spec.host_path),
+            namespace=namespace,
+            **_storage(self.metadata, spec, spec.capacity, self.status),
+            labels=MappingProxyType(self.metadata.labels or {}),
+            affinity=required.read() if required else None,
+            claim_ref=spec.claim_ref,
+            csi=spec.csi,
+            local=bool(spec.local or spec.host_path),
         )
 
 

@@ -3,6 +3,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec import Struct
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Scores
 from berth_scheduler.framework.retries import Change, PodEvent, Retry, node_relabelled
 from berth_scheduler.model.constraints import PodTerm
@@ -127,10 +128,12 @@ class InterPodAffinity(Plugin):
                 yield from unmet(view)
             for presence in ours:
                 reason = "node(s) didn't match pod anti-affinity rules"
-                yield Rejection(presence.found(view), reason, evictable=True)
+                yield Rejection(presence.found(view), reason, True, code=Code.POD_ANTI_AFFINITY)
             for presence in theirs:
                 reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-                yield Rejection(presence.found(view), reason, evictable=True)
+                yield Rejection(
+                    presence.found(view), reason, True, code=Code.EXISTING_ANTI_AFFINITY
+                )
 
         return check
 
@@ -146,10 +149,11 @@ class InterPodAffinity(Plugin):
             met = np.logical_and.reduce([presence.found(view) for presence in presences])
             change = view.change(peers)
             if own_peer and (not marks or change is not None):
-                # The first of a group that is drawn to itself may start anywhere.
+                # A pod that matches its own affinity may go anywhere while no other pod does.
+                # Otherwise the first replica could never start.
                 first = True if change is None else marks + change * len(terms) == 0
                 met |= first & np.logical_and.reduce([p.labelled(view) for p in presences])
-            yield Rejection(~met, "node(s) didn't match pod affinity rules")
+            yield Rejection(~met, "node(s) didn't match pod affinity rules", code=Code.POD_AFFINITY)
 
         return check
 

@@ -2,6 +2,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import (
     Check,
     Plugin,
@@ -9,6 +10,7 @@ from berth_scheduler.framework.contract import (
     Rejection,
     Scores,
     Unschedulable,
+    unsatisfied,
 )
 from berth_scheduler.framework.retries import Change, Retry, node_relabelled
 from berth_scheduler.model.constraints import NodeRules
@@ -54,14 +56,16 @@ class NodeAffinity(Plugin):
 
         def check(view: Nodes) -> Iterable[Rejection]:
             if unnamed is not None:
-                reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
-                yield Rejection(view.pick(unnamed), reason, overriding=True)
+                reason = unsatisfied(self.name)
+                yield Rejection(
+                    view.pick(unnamed), reason, overriding=True, code=Code.NODE_NOT_NAMED
+                )
             if self._added.required:
                 reason = "node(s) didn't match scheduler-enforced node affinity"
-                yield Rejection(unwanted(view, self._added), reason)
+                yield Rejection(unwanted(view, self._added), reason, code=Code.ADDED_NODE_AFFINITY)
             if rules.required:
                 reason = "node(s) didn't match Pod's node affinity/selector"
-                yield Rejection(unwanted(view, rules), reason)
+                yield Rejection(unwanted(view, rules), reason, code=Code.NODE_AFFINITY)
 
         return check
 

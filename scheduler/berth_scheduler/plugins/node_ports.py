@@ -2,6 +2,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection
 from berth_scheduler.framework.retries import PodEvent, Retry, node_added
 from berth_scheduler.model.kinds import Kind
@@ -35,7 +36,9 @@ class NodePorts(Plugin):
         if not pod.spec.host_ports:
             return None
         clashing = _Clashing(pod.spec.host_ports)
-        return lambda view: [Rejection(view.tally(clashing) > 0, _REASON, evictable=True)]
+        return lambda view: [
+            Rejection(view.tally(clashing) > 0, _REASON, evictable=True, code=Code.HOST_PORT)
+        ]
 
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
         yield Retry(Kind.NODE, node_added)

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Scores
 from berth_scheduler.framework.retries import Change, PodEvent, Retry, node_became
 from berth_scheduler.model.kinds import Kind
@@ -27,6 +28,10 @@ def _curve(shape: Sequence[tuple[int, int]]) -> Numbers:
         for use in range(start + 1, end + 1):
             scores[use] = 10 * low + int(10 * (high - low) * (use - start) / (end - start))
     return scores
+
+
+def shortage_reason(resource: str) -> str:
+    return "Too many pods" if resource == "pods" else f"Insufficient {resource}"
 
 
 class NodeResourcesFit(Plugin):
@@ -70,15 +75,16 @@ class NodeResourcesFit(Plugin):
                 if not np.count_nonzero(short):
                     continue
                 if name == "pods":
-                    yield Rejection(short, "Too many pods", evictable=True)
+                    yield Rejection(short, shortage_reason(name), True, code=Code.TOO_MANY_PODS)
                 else:
                     big_enough = view.allocatable(name) >= float(amount)
-                    yield Rejection(short, f"Insufficient {name}", evictable=big_enough)
+                    code = Code.INSUFFICIENT_RESOURCE
+                    yield Rejection(short, shortage_reason(name), big_enough, code=code)
 
         return check
 
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
-        needs = tuple(self.needs(pod).items())[::-1]  # The scarcest tend to come last.
+        needs = tuple(self.needs(pod).items())[::-1]  # GPUs, which run out first, are listed last.
         priority = pod.priority if pod.spec.may_preempt else None
 
         def has_room(change: Change) -> bool:
@@ -101,7 +107,8 @@ class NodeResourcesFit(Plugin):
             yield Retry(Kind.NODE, resized)
             yield Retry(PodEvent.REMOVED, has_room)
         else:
-            # Even if that node is full: the pod must start listening for removals.
+            # No node could ever hold the pod, so removals cannot help. A node that is big enough
+            # wakes it even if that node is full, since from then on removals can.
             yield node_became(big_enough)
 
     def score(self, pod: Pod, nodes: Nodes) -> Scores:

@@ -5,6 +5,7 @@ from math import inf
 import numpy as np
 from msgspec import Struct
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection
 from berth_scheduler.framework.retries import PodEvent, Retry, node_added
 from berth_scheduler.model.kinds import Kind
@@ -87,7 +88,9 @@ class NodeVolumeLimits(Plugin):
             over = view.tally(_ClaimCount()) > view.pick(slack)
             for position in np.flatnonzero(over).tolist():
                 over[position] = _exceeds(view[position], wanted, view)
-            yield Rejection(over, "node(s) exceed max volume count", evictable=True)
+            yield Rejection(
+                over, "node(s) exceed max volume count", evictable=True, code=Code.VOLUME_LIMIT
+            )
 
         return check
 

@@ -4,6 +4,7 @@ from math import inf, log
 import numpy as np
 from msgspec.structs import replace
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Scores
 from berth_scheduler.framework.retries import Change, PodEvent, Retry, node_relabelled
 from berth_scheduler.model.constraints import HOSTNAME, ZONE, Spread
@@ -36,7 +37,8 @@ class _Skew:
         self._least = self._counts.min() if self._enough_domains else 0.0
         selector = spread.selector
         self._allowed = spread.max_skew - bool(selector and selector.matches(pod.labels))
-        # Upstream moves the count even for a terminating pod, and under an empty selector.
+        # When a pod is added or taken away, kube-scheduler changes the count even if that pod is
+        # terminating or the selector is empty, although neither was counted at first.
         self._moving = selector and Matching(selector, frozenset((pod.namespace,)))
 
     def exceeded(self, view: Nodes) -> Mask:
@@ -51,7 +53,8 @@ class _Skew:
         after = before + change
         least: Numbers | float = 0.0
         if self._enough_domains:
-            # Each row moves only its own domain, so it needs the least among the others.
+            # A node's delta changes only its own domain. The global minimum is then that domain's
+            # new count, or the least count among the other domains.
             second = np.partition(self._counts, 1)[1] if len(self._counts) > 1 else inf
             others = np.where(before == self._least, second, self._least)
             least = np.where(change == 0, self._least, np.minimum(after, others))
@@ -90,9 +93,13 @@ class PodTopologySpread(Plugin):
             for unlabelled, skew in skews:
                 exceeded = skew.exceeded(view)
                 if unlabelled is not None:
-                    yield Rejection(view.pick(unlabelled), f"{_REASON} (missing required label)")
+                    yield Rejection(
+                        view.pick(unlabelled),
+                        f"{_REASON} (missing required label)",
+                        code=Code.SPREAD_LABEL,
+                    )
                     exceeded &= ~view.pick(unlabelled)
-                yield Rejection(exceeded, _REASON, evictable=True)
+                yield Rejection(exceeded, _REASON, evictable=True, code=Code.SPREAD_SKEW)
 
         return check
 

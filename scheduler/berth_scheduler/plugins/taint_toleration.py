@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Scores
 from berth_scheduler.framework.retries import Retry, node_became
 from berth_scheduler.model.pod import Pod
@@ -17,7 +18,9 @@ class TaintToleration(Plugin):
         mask = tainted(nodes, pod.spec.tolerations)
         if mask is None:
             return None
-        return lambda view: [Rejection(view.pick(mask), "node(s) had untolerated taint(s)")]
+        return lambda view: [
+            Rejection(view.pick(mask), "node(s) had untolerated taint(s)", code=Code.TAINT)
+        ]
 
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
         tolerations = pod.spec.tolerations

@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import (
     Check,
     Plugin,
@@ -63,10 +64,14 @@ def _bound_rejections(claims: list[Claim], nodes: Nodes) -> Iterable[Rejection]:
         if missing := volume is None:
             break
         near &= reachable(volume.affinity, nodes)
-    yield Rejection(~near, "node(s) didn't match PersistentVolume's node affinity")
+    yield Rejection(
+        ~near,
+        "node(s) didn't match PersistentVolume's node affinity",
+        code=Code.VOLUME_NODE_AFFINITY,
+    )
     if missing:
         reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
-        yield Rejection(near, reason)
+        yield Rejection(near, reason, code=Code.VOLUME_MISSING)
 
 
 def _waiting_rejections(claims: list[Claim], nodes: Nodes) -> Iterable[Rejection]:
@@ -82,8 +87,10 @@ def _waiting_rejections(claims: list[Claim], nodes: Nodes) -> Iterable[Rejection
         possible = provisionable(claims[i], nodes)
         unserved |= undecided & ~possible
         full |= undecided & possible & ~has_capacity(claims[i], nodes)
-    yield Rejection(unserved, "node(s) didn't find available persistent volumes to bind")
-    yield Rejection(full, "node(s) did not have enough free storage")
+    yield Rejection(
+        unserved, "node(s) didn't find available persistent volumes to bind", code=Code.NO_VOLUME
+    )
+    yield Rejection(full, "node(s) did not have enough free storage", code=Code.STORAGE_CAPACITY)
 
 
 def _take(volume: Volume, claim: Claim) -> Write:
@@ -153,7 +160,9 @@ class VolumeBinding(Plugin):
             *(_bound_rejections(bound, nodes) if bound else ()),
             *(_waiting_rejections(waiting, nodes) if waiting else ()),
         ]
-        return lambda view: [Rejection(view.pick(r.mask), r.reason) for r in rejections]
+        return lambda view: [
+            Rejection(view.pick(r.mask), r.reason, code=r.code) for r in rejections
+        ]
 
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
         namespace, names = pod.namespace, {use.name for use in pod.template.claims}

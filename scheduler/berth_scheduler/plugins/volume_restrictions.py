@@ -3,6 +3,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection
 from berth_scheduler.framework.retries import PodEvent, Retry, node_added
 from berth_scheduler.model.kinds import Kind
@@ -62,11 +63,13 @@ class VolumeRestrictions(Plugin):
         def check(view: Nodes) -> Iterable[Rejection]:
             if disks:
                 shared = view.tally(_SharingDisks(disks)) > 0
-                yield Rejection(shared, "node(s) had no available disk", evictable=True)
+                yield Rejection(
+                    shared, "node(s) had no available disk", evictable=True, code=Code.DISK_CONFLICT
+                )
             if exclusive:
                 change = view.change(using)
                 taken = np.full(len(view), users > 0) if change is None else users + change > 0
-                yield Rejection(taken, _IN_USE, evictable=True)
+                yield Rejection(taken, _IN_USE, evictable=True, code=Code.CLAIM_IN_USE)
 
         return check
 

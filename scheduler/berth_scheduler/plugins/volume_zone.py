@@ -2,6 +2,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Unschedulable
 from berth_scheduler.framework.retries import Retry, node_relabelled
 from berth_scheduler.model.kinds import Kind
@@ -59,7 +60,9 @@ class VolumeZone(Plugin):
                     if all(zones):  # Upstream passes over a label that it cannot parse.
                         masks.append(_outside(nodes, label, zones))
         reason = "node(s) had no available volume zone"
-        return lambda view: [Rejection(view.pick(mask), reason) for mask in masks]
+        return lambda view: [
+            Rejection(view.pick(mask), reason, code=Code.VOLUME_ZONE) for mask in masks
+        ]
 
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
         yield Retry(Kind.NODE, node_relabelled)

@@ -1,6 +1,5 @@
 """For random Pending pods, a whole suggestion makes kube-scheduler place them. Less does not."""
 
-import asyncio
 import copy
 import itertools
 import random
@@ -10,7 +9,7 @@ import jsonpatch
 import msgspec
 import pytest
 
-from berth_scheduler.commands.explain.run import inquire
+from berth_scheduler.commands.explain.run import run
 from berth_scheduler.config import load_policy
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.model.quantity import amounts, as_quantity
@@ -172,7 +171,7 @@ def test_all_of_a_suggestion_is_needed_and_enough(judged, seeds):
         objects += [random_resident(rng, f"r{n}", rng.choice(names)) for n in range(6)]
         objects.append(random_subject(rng))
         fits = placed(judged, objects)
-        found = msgspec.to_builtins(asyncio.run(inquire(credentials, "default", "subject", policy)))
+        found = msgspec.to_builtins(run("default", "subject", policy, credentials))
         assert bool(found["fitting"]) == fits, seed
         if fits:
             continue

@@ -4,11 +4,11 @@ import pytest
 
 from berth_scheduler.commands.explain.diagnosis import explain
 from berth_scheduler.commands.explain.text import render
-from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.framework.contract import Plugin, Rejection
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.state.cluster import Cluster
 from tests.support.builders import HOSTNAME, ZONE, node, pod, taint
+from tests.support.world import profiles_with
 
 GPU = "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -21,7 +21,7 @@ def explained(subject, *objects, plugins=()):
     for obj in (*objects, subject):
         cluster.apply(Kind(obj["kind"]), obj)
     before = dict(cluster.pods), [each.json for each in cluster.nodes]
-    found = explain(subject, cluster, default_profile(extra=plugins), [])
+    found = explain(subject, cluster, profiles_with(plugins), [])
     assert (dict(cluster.pods), [each.json for each in cluster.nodes]) == before
     assert render(found)
     return found

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from berth_scheduler.engine.decisions import Bind
-from berth_scheduler.engine.gangs.coordinator import missing_members
+from berth_scheduler.engine.gangs.placement import missing_members
 from berth_scheduler.engine.queue.scheduling_queue import LONGEST_WAIT
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.model.constraints import HOSTNAME, ZONE
@@ -180,14 +180,17 @@ def weather(seed):
     for each in cluster.nominations.pods:
         storm.objects[Kind.POD, each.key]["status"] = {"nominatedNodeName": each.nominated}
     gangs, queue = storm.engine._gangs, storm.engine.queue
-    excused = {f"default/{MOTLEY}", *(g for g, vigil in gangs._vigils.items() if vigil.outlasted)}
+    excused = {
+        f"default/{MOTLEY}",
+        *(g for g, wait in gangs._waiting.items() if wait.expired_timeout),
+    }
     afresh = World(*present).run()
     first = next((d.pod for d in afresh if isinstance(d, Bind) or d.victims), None)
     assert first is None or first.gang in excused
 
     storm.delete(*[each.name for each in cluster.pods.values()])
-    assert not (queue.entries or queue.parking or cluster.gangs)
-    assert not (gangs._vigils or gangs._promises or gangs._due)
+    assert not (queue.entries or queue.unschedulable or cluster.gangs)
+    assert not (gangs._waiting or gangs._promises or gangs._due)
 
 
 @pytest.mark.parametrize("first", range(0, 100, 25))

@@ -1,20 +1,17 @@
 """Pinned pods that want a host port which a sibling, or another pod, holds."""
 
-from berth_scheduler.plugins.node_ports import NodePorts
 from berth_webhook.checks import wording
 from berth_webhook.context import CheckContext
 from berth_webhook.finding import Finding
 
 ID = "host-port"
 
-_FILTER = NodePorts()
-
 
 def check(context: CheckContext) -> Finding | None:
     subject, ports = context.subject, context.pod.spec.host_ports
     if not ports:
         return None
-    if context.pinned and context.pinned.rejects(_FILTER):
+    if context.pinned and context.pinned.port_conflict:
         verdict = f"a host port is taken on the node; {wording.rejected(subject.kind)}"
     elif subject.replicas > 1:
         verdict = "replicas on one node collide on a host port; the kubelet will reject the second"

@@ -1,6 +1,6 @@
 """A pin to a node whose NoExecute taint throws the pods out."""
 
-from berth_scheduler.model.constraints import Taint, Toleration, untolerated
+from berth_scheduler.model.constraints import Taint, Toleration
 from berth_webhook.checks import wording
 from berth_webhook.context import CheckContext
 from berth_webhook.finding import Finding
@@ -21,10 +21,10 @@ def check(context: CheckContext) -> Finding | None:
     taints = (
         [taint for taint in pinned.node.taints if taint.effect == "NoExecute"] if pinned else []
     )
-    if not taints:
+    if not (pinned and taints):
         return None
     tolerations = context.pod.spec.tolerations
-    if found := untolerated(taints, tolerations):
+    if found := pinned.no_execute_taints:
         outcome = wording.NO_DAEMON if kind == "DaemonSet" else _FINITE.get(kind, _LOOP)
     elif kind not in _FINITE and (found := [t for t in taints if _expires(t, tolerations)]):
         outcome = _LOOP

@@ -1,14 +1,11 @@
 """A pin to a node that is closed to new pods, by a cordon or a NoSchedule taint."""
 
-from berth_scheduler.model.constraints import untolerated
-from berth_scheduler.plugins.node_unschedulable import NodeUnschedulable
+from berth_scheduler.model.constraints import CORDON, untolerated
 from berth_webhook.checks import wording
 from berth_webhook.context import CheckContext
 from berth_webhook.finding import Finding
 
 ID = "node-closed"
-
-_CORDON = NodeUnschedulable()
 
 
 def check(context: CheckContext) -> Finding | None:
@@ -18,7 +15,9 @@ def check(context: CheckContext) -> Finding | None:
         return None
     closing = [taint for taint in pinned.node.taints if taint.effect == "NoSchedule"]
     found = untolerated(closing, pinned.pod.spec.tolerations)
-    if not (found or (pinned.node.unschedulable and pinned.rejects(_CORDON))):
+    if not (
+        found or (pinned.node.unschedulable and untolerated([CORDON], pinned.pod.spec.tolerations))
+    ):
         return None
     return Finding(
         f"the node has a NoSchedule taint; {wording.NO_DAEMON}"

@@ -2,19 +2,17 @@
 
 from functools import partial
 
-from berth_scheduler.plugins.node_affinity import NodeAffinity
+from berth_scheduler.emulation.kubelet import PinnedNode
 from berth_webhook.checks import wording
-from berth_webhook.context import CheckContext, PinnedNode
+from berth_webhook.context import CheckContext
 from berth_webhook.finding import Finding
 
 ID = "node-mismatch"
 
-_FILTER = NodeAffinity()
-
 
 def check(context: CheckContext) -> Finding | None:
     subject, pinned = context.subject, context.pinned
-    if pinned is None or not pinned.rejects(_FILTER):
+    if pinned is None or not pinned.mismatch:
         return None
     outcome = wording.NO_DAEMON if subject.kind == "DaemonSet" else wording.rejected(subject.kind)
     selects = "nodeSelector" in subject.spec

@@ -1,9 +1,9 @@
 """A pin to a node that is not there."""
 
-import difflib
 from functools import partial
 
 from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.text import did_you_mean
 from berth_webhook.context import CheckContext
 from berth_webhook.finding import Finding
 
@@ -24,5 +24,4 @@ def check(context: CheckContext) -> Finding | None:
 
 
 def _nearest(name: str, nodes: Nodes) -> str:
-    close = difflib.get_close_matches(name[:253].lower(), [node.name for node in nodes], n=1)
-    return f"no node is named {name}" + (f"; did you mean {close[0]}?" if close else "")
+    return f"no node is named {name}{did_you_mean(name, (node.name for node in nodes))}"

@@ -1,6 +1,6 @@
 """A pod that no present node could hold, even if it were emptied.
 
-Only lint says this: at admission it would cry wolf wherever an autoscaler adds nodes.
+Only lint says this: at admission it would be a false alarm wherever an autoscaler adds nodes.
 """
 
 import numpy as np

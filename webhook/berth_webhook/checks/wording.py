@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from berth_scheduler.emulation.kubelet import PinnedNode
 from berth_scheduler.model.constraints import Taint
 from berth_scheduler.model.quantity import as_quantity
-from berth_webhook.context import PinnedNode
 
 UNPIN = "Remove nodeName, so that the scheduler chooses a node"
 NO_DAEMON = "the DaemonSet will make no pod"
@@ -34,4 +34,4 @@ def shortage(pinned: PinnedNode, replicas: int) -> str:
 
 
 def taints(found: Iterable[Taint]) -> str:
-    return ", ".join(f"{t.key}{'=' if t.value else ''}{t.value}:{t.effect}" for t in found)
+    return ", ".join(map(str, found))

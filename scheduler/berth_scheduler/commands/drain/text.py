@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from berth_scheduler.commands.drain.result import DrainPlan, Fate, Outcome
-from berth_scheduler.commands.shared.terminal import joined, table
-from berth_scheduler.commands.shared.wording import counted, some
+from berth_scheduler.commands.shared.terminal import MOST_ROWS, joined, rest, table
+from berth_scheduler.text import counted, some
 
-MOST_ROWS = 40
 _TROUBLES = {
     Fate.BLOCKED: ("Would block the drain", "would block it"),
     Fate.PENDING: ("Would stay Pending", "would stay Pending"),
@@ -25,7 +24,7 @@ def _lines(plan: DrainPlan) -> Iterator[str]:
     if moving:
         rows = [[each.pod, each.node, each.to] for each in moving[:MOST_ROWS]]
         yield from table([["POD", "FROM", "TO"], *rows])
-        yield from _rest(len(moving), "pod")
+        yield from rest(len(moving), "pod")
     yield from _grouped(
         "Would be preempted",
         [
@@ -56,13 +55,7 @@ def _grouped(heading: str, entries: list[tuple[Outcome, str]]) -> Iterator[str]:
         for (workload, reason), names in list(groups.items())[:MOST_ROWS]:
             yield f"  {workload}" + ("" if workload.startswith("Pod ") else f": {some(names)}")
             yield f"    {reason}"
-        yield from _rest(len(groups), "workload")
-
-
-def _rest(total: int, noun: str) -> Iterator[str]:
-    if total > MOST_ROWS:
-        yield f"... and {counted(total - MOST_ROWS, 'more ' + noun)}; -o json lists them all"
-    yield ""
+        yield from rest(len(groups), "workload")
 
 
 def _verdict(plan: DrainPlan, moving: int) -> Iterator[str]:

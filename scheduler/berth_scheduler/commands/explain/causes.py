@@ -1,55 +1,21 @@
-"""What explains a pod apart from the filters: who placed it, or why nobody is trying to."""
+"""What keeps a pod from running, apart from the filters: its scheduler, its gates or its node."""
 
-import difflib
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any, Literal, Protocol
 
 from berth_scheduler.commands.explain.result import Cause, SuggestedChange
 from berth_scheduler.framework.profile import Profile
-from berth_scheduler.model.pod import Pod
+from berth_scheduler.kube.schedulers import RunningScheduler
+from berth_scheduler.model.pod import DEFAULT_SCHEDULER, Pod
+from berth_scheduler.plugins.scheduling_gates import SchedulingGates
 from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.text import closest
 
 Blocker = tuple[Cause, SuggestedChange | None]
 
 
-class Served(Protocol):
-    """What a scheduler's Lease says."""
-
-    @property
-    def names(self) -> Sequence[str]: ...
-    @property
-    def lease(self) -> str: ...
-    @property
-    def policy_hash(self) -> str | None: ...
-    @property
-    def renewed(self) -> datetime | None: ...
-    @property
-    def alive(self) -> bool: ...
-
-
-def placed_by(raw: dict[str, Any], pod: Pod) -> Literal["scheduler", "nodeName", "static"]:
-    if pod.template.mirror:
-        return "static"
-    # A bind leaves nodeName without a manager. The condition tells less: a kubelet sets it too.
-    if managed := raw["metadata"].get("managedFields"):
-        pinned = any("f:nodeName" in each.get("fieldsV1", {}).get("f:spec", {}) for each in managed)
-    else:
-        conditions = raw.get("status", {}).get("conditions", ())
-        pinned = not any(condition["type"] == "PodScheduled" for condition in conditions)
-    return "nodeName" if pinned else "scheduler"
-
-
-def honours_gangs(name: str, schedulers: Sequence[Served] | None) -> bool:
-    """kube-scheduler does not, unless Berth has taken its name."""
-    return name != "default-scheduler" or any(
-        each.policy_hash and name in each.names for each in schedulers or ()
-    )
-
-
 def missing_node(pod: Pod, cluster: Cluster) -> Cause:
-    close = difflib.get_close_matches(pod.node_name, [node.name for node in cluster.nodes], n=1)
-    hint = f" (did you mean {close[0]}?)" if close else ""
+    close = closest(pod.node_name, (node.name for node in cluster.nodes))
+    hint = f" (did you mean {close}?)" if close else ""
     text = f"There is no node {pod.node_name}{hint}. The pod will never start, and will be deleted."
     return Cause("no-such-node", text)
 
@@ -63,12 +29,12 @@ def gates(pod: Pod, profile: Profile) -> Iterator[Blocker]:
         patch = [{"op": "remove", "path": "/spec/schedulingGates"}]
         yield Cause("gated", text), SuggestedChange(f"lift {names}", "patch", "Pod", pod.key, patch)
     for plugin in profile.gates:
-        if plugin.name != "SchedulingGates" and (reason := plugin.pre_enqueue(pod)):
+        if not isinstance(plugin, SchedulingGates) and (reason := plugin.pre_enqueue(pod)):
             yield Cause("gated", f"The plugin {plugin.name} holds it back: {reason}"), None
 
 
 def absent_scheduler(
-    pod: Pod, cluster: Cluster, schedulers: Sequence[Served] | None
+    pod: Pod, cluster: Cluster, schedulers: Sequence[RunningScheduler] | None
 ) -> Iterator[Blocker]:
     """`schedulers` is None if the user may not read Leases."""
     name = pod.spec.scheduler_name
@@ -85,16 +51,16 @@ def absent_scheduler(
         return  # Some scheduler has answered, so it runs with no Lease that we know.
     alive = sorted({served for each in schedulers or () if each.alive for served in each.names})
     working = {p.spec.scheduler_name for p in cluster.pods.values() if p.node_name} - {name}
-    known = {_stem(each): each for each in ("default-scheduler", *sorted(working), *alive)}
-    if name == "default-scheduler" and pod.spec.gates:
+    known = {_stem(each): each for each in (DEFAULT_SCHEDULER, *sorted(working), *alive)}
+    if name == DEFAULT_SCHEDULER and pod.spec.gates:
         return
     if schedulers is None:
         text = f"No scheduler has looked at it. You may not read Leases, so {name} may be down."
     else:
         text = f"No scheduler has looked at it, and no Lease shows one that serves {name}."
         text += f" Running: {', '.join(alive)}." if alive else ""
-    close = difflib.get_close_matches(_stem(name), known, n=1, cutoff=0.7)
-    meant = known[close[0]] if close else name
+    close = closest(_stem(name), known, cutoff=0.7)
+    meant = known[close] if close else name
     if meant == name:
         yield Cause("no-such-scheduler", text), None
         return

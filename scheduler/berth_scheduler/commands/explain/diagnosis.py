@@ -1,13 +1,13 @@
 """Why a pod is Pending, or why it is where it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from berth_scheduler.commands.explain import causes as origins
-from berth_scheduler.commands.explain.gang import GangTrial
+from berth_scheduler.commands.explain import causes
+from berth_scheduler.commands.explain.gang import WaitingGang
 from berth_scheduler.commands.explain.remedies import Remedies
 from berth_scheduler.commands.explain.result import (
     Cause,
@@ -18,12 +18,14 @@ from berth_scheduler.commands.explain.result import (
     Suggestion,
 )
 from berth_scheduler.commands.shared.misses import Misses
+from berth_scheduler.commands.shared.origin import placed_by
 from berth_scheduler.engine.attempt import Failure, attempt
-from berth_scheduler.engine.gangs.coordinator import missing_members
+from berth_scheduler.engine.gangs.placement import bound_together
 from berth_scheduler.engine.preemption.search import awaits_victims
 from berth_scheduler.engine.scoring import scores
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
+from berth_scheduler.kube.schedulers import RunningScheduler
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod
@@ -37,8 +39,8 @@ MOST_SCORED = 5
 def explain(
     raw: dict[str, Any],
     cluster: Cluster,
-    profile: Profile,
-    schedulers: Sequence[origins.Served] | None,
+    profile_for: Callable[[str], Profile],
+    schedulers: Sequence[RunningScheduler] | None,
 ) -> Explanation:
     """`raw` is the whole API object. `cluster` is left as it was."""
     pod = read_pod(raw)
@@ -49,10 +51,10 @@ def explain(
         cluster.delete(Kind.POD, pod.key)
         try:
             if pod.node_name:
-                _placed(result, raw, pod, profile, cluster)
+                _placed(result, raw, pod, profile_for(pod.spec.scheduler_name), cluster)
             else:
                 cluster.put_pod(pod)
-                _pending(result, pod, profile, cluster, schedulers)
+                _pending(result, pod, profile_for, cluster, schedulers)
         except PluginError as error:
             result.findings.append(Cause("plugin-error", f"Its attempts fail: {error}"))
     return result
@@ -61,11 +63,11 @@ def explain(
 def _placed(
     result: Explanation, raw: dict[str, Any], pod: Pod, profile: Profile, cluster: Cluster
 ) -> None:
-    result.placed_by = origins.placed_by(raw, pod)
+    result.placed_by = placed_by(raw, pod)
     status = raw.get("status", {})
     row = cluster.nodes.row_of(pod.node_name)
     if row is None:
-        result.findings.append(origins.missing_node(pod, cluster))
+        result.findings.append(causes.missing_node(pod, cluster))
     elif result.phase == "Pending":
         waiting = [
             each["state"]["waiting"].get("reason", "")
@@ -92,20 +94,20 @@ def _placed(
 def _pending(
     result: Explanation,
     pod: Pod,
-    profile: Profile,
+    profile_for: Callable[[str], Profile],
     cluster: Cluster,
-    schedulers: Sequence[origins.Served] | None,
+    schedulers: Sequence[RunningScheduler] | None,
 ) -> None:
     result.message = pod.condition.message if pod.condition else ""
     if pod.terminating:
         result.findings.append(Cause("terminating", "It is being deleted, so nobody places it."))
         return
-    blockers = [*origins.absent_scheduler(pod, cluster, schedulers), *origins.gates(pod, profile)]
+    profile = profile_for(pod.spec.scheduler_name)
+    blockers = [*causes.absent_scheduler(pod, cluster, schedulers), *causes.gates(pod, profile)]
     result.findings += [finding for finding, _ in blockers]
-    needed = missing_members(pod.gang, cluster) if pod.gang else 0
-    if (needed is None or needed > 0) and origins.honours_gangs(result.scheduler_name, schedulers):
+    if bound_together(pod, profile, cluster) != 0:
         result.gang = pod.gang
-        suggestion = _in_gang(result, pod, needed, profile, cluster)
+        suggestion = _in_gang(result, pod, profile_for, cluster)
     else:
         suggestion = _alone(result, pod, profile, cluster)
     changes = [change for _, change in blockers if change]
@@ -138,43 +140,43 @@ def _alone(result: Explanation, pod: Pod, profile: Profile, cluster: Cluster) ->
 
 
 def _in_gang(
-    result: Explanation, pod: Pod, needed: int | None, profile: Profile, cluster: Cluster
+    result: Explanation, pod: Pod, profile_for: Callable[[str], Profile], cluster: Cluster
 ) -> Suggestion | None:
-    def tell(finding: str, text: str) -> None:
-        result.findings.append(Cause(finding, f"Its PodGroup {pod.gang} {text}."))
+    def tell(cause: str, text: str) -> None:
+        result.findings.append(Cause(cause, f"Its PodGroup {pod.gang} {text}."))
 
-    _tell_misses(result, pod, profile, cluster)
-    if needed is None:
+    _tell_misses(result, pod, profile_for(pod.spec.scheduler_name), cluster)
+    if cluster.objects.pod_groups.get(pod.gang) is None:
         tell("no-pod-group", "does not exist, and it waits for that")
         return None
-    gang = GangTrial(pod.gang, needed, profile, cluster)
-    size = gang.group.min_member
-    if len(gang.members) < needed:
-        ready = size - needed + len(gang.members)
+    gang = WaitingGang(pod, profile_for, cluster)
+    size, found = gang.group.min_member, gang.place(may_preempt=True)
+    if len(gang.members) < found.needed:
+        ready = size - found.needed + len(gang.members)
         tell("gang-incomplete", f"needs {size} members, and only {ready} are ready to schedule")
         return None
-    seating = gang.seat(may_preempt=True)
-    if gang.suffices(seating):
-        victims = [victim for seat in seating.seats for victim in seat.victims]
-        if victims:
+    if found.enough:
+        if victims := found.victims:
             nodes = sorted({victim.node_name for victim in victims})
             result.preemption = Preemption(nodes, [victim.key for victim in victims])
         tell("gang-fits", "fits as a whole" + (" once pods are preempted" if victims else " now"))
         return None
-    if seating.objection:
-        tell("gang-stuck", f"waits: {seating.objection}")
+    if found.objection:
+        tell("gang-stuck", f"waits: {found.objection}")
         return None
 
-    member = cluster.pods[pod.key if pod.key in seating.failures else next(iter(seating.failures))]
-    fit = size - needed + len(seating.seats)
-    tell("gang-stuck", f"starts whole or not at all, and {fit} of {size} members fit")
-    with gang.seated(seating):
+    member = cluster.pods[pod.key if pod.key in found.failures else next(iter(found.failures))]
+    profile = profile_for(member.spec.scheduler_name)
+    tell(
+        "gang-stuck", f"starts whole or not at all, and {gang.fitting(found)} of {size} members fit"
+    )
+    with gang.assumed(found):
         _tell_misses(result, member, profile, cluster)
         remedies = Remedies(profile, member, cluster)
         like, for_one = remedies.node_to_copy(), remedies.smallest()
-    if count := gang.nodes_to_add(like, needed):
+    if count := gang.nodes_to_add(like, found.needed):
         result.new_nodes = NewNodes(like, count)
-    return (for_one and gang.for_all_like(member, for_one)) or gang.smaller(seating)
+    return (for_one and gang.for_all_like(member, for_one)) or gang.smaller(found)
 
 
 def _tell_misses(result: Explanation, pod: Pod, profile: Profile, cluster: Cluster) -> Misses:

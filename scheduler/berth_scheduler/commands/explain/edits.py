@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from berth_scheduler.commands.explain.result import JsonPatch, SuggestedChange
-from berth_scheduler.commands.shared.wording import resource_noun, spelled
+from berth_scheduler.commands.shared.wording import resource_noun
+from berth_scheduler.model.constraints import CORDON
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.quantity import amounts, as_quantity, is_exact
@@ -13,12 +14,11 @@ from berth_scheduler.state.cluster import Cluster
 
 Object = dict[str, Any]
 
-CORDON = "node.kubernetes.io/unschedulable"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _CONDITIONS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 # How much of the user's intent each kind of change gives up. Only their order and sums matter.
-_UNCORDON, _REPAIR, _TOLERATE, _RELAX, _MOVE, _GUT = 1.1, 1.3, 1.4, 1.5, 2.5, 6.0
+_UNCORDON, _REPAIR, _TOLERATE, _RELAX, _MOVE, _DRASTIC = 1.1, 1.3, 1.4, 1.5, 2.5, 6.0
 
 
 class Edit(NamedTuple):
@@ -31,7 +31,9 @@ class Edit(NamedTuple):
 
 
 def of_constraints(pod: Pod, node: Node) -> list[Edit]:
-    """Within a list, later entries come first, so that any of the patches can be left out."""
+    """Any of these patches can be left out. So those that remove entries from one list go from the
+    last entry to the first, and none shifts the index of another.
+    """
     spec = pod.raw["spec"]
     return [
         *_of_node(pod, node),
@@ -53,7 +55,7 @@ def moves(pod: Pod, node: Node, cluster: Cluster) -> list[Edit]:
                 if host and key in node.labels and host.labels.get(key) == node.labels[key]:
                     others[other.key] = other
 
-    def relief(other: Pod) -> float:
+    def share_freed(other: Pod) -> float:
         return sum(min(1, other.requests.get(name, 0) / n) for name, n in pod.requests.items())
 
     return [
@@ -61,9 +63,9 @@ def moves(pod: Pod, node: Node, cluster: Cluster) -> list[Edit]:
             SuggestedChange(
                 f"move pod {other.key} off {other.node_name}", "delete", "Pod", other.key
             ),
-            _MOVE - relief(other) / 100,
+            _MOVE - share_freed(other) / 100,
         )
-        for other in others.values()
+        for _, other in sorted(others.items())
         if not (other.template.mirror or (other.owner and other.owner.kind == "DaemonSet"))
     ]
 
@@ -85,7 +87,7 @@ def cut(pod: Pod, resource: str, to: int) -> Edit | None:
     before, after = as_quantity(resource, asked), as_quantity(resource, max(to, 0))
     text = f"lower its {resource_noun(resource)} request from {before} to {after}"
     lost = 1 - budget / asked
-    return Edit(_edit(pod, text, *patch), 1 + lost if lost < 0.9 else _GUT, resource=resource)
+    return Edit(_edit(pod, text, *patch), 1 + lost if lost < 0.9 else _DRASTIC, resource=resource)
 
 
 def _shares(spec: Object, resource: str, budget: int) -> Iterator[tuple[str, Object, int]]:
@@ -119,10 +121,10 @@ def _containers(spec: Object) -> Iterator[tuple[str, Object]]:
 
 
 def _of_node(pod: Pod, node: Node) -> Iterator[Edit]:
-    taints = [t for t in blocking_taints(node.taints, pod.spec.tolerations) if t.key != CORDON]
-    if ailments := {taint.key for taint in taints if taint.key.startswith(_CONDITIONS)}:
-        rest = [taint for taint in node.raw["spec"]["taints"] if taint["key"] not in ailments]
-        names = ", ".join(sorted(key.partition("/")[2] for key in ailments))
+    taints = [t for t in blocking_taints(node.taints, pod.spec.tolerations) if t.key != CORDON.key]
+    if unhealthy := {taint.key for taint in taints if taint.key.startswith(_CONDITIONS)}:
+        rest = [taint for taint in node.raw["spec"]["taints"] if taint["key"] not in unhealthy]
+        names = ", ".join(sorted(key.partition("/")[2] for key in unhealthy))
         text = f"bring node {node.name} back to health ({names})"
         yield Edit(
             SuggestedChange(text, "patch", "Node", node.name, [_set("/spec/taints", rest)]), _REPAIR
@@ -132,11 +134,11 @@ def _of_node(pod: Pod, node: Node) -> Iterator[Edit]:
             SuggestedChange(f"uncordon {node.name}", "uncordon", "Node", node.name), _UNCORDON
         )
     for taint in taints:
-        if taint.key not in ailments:
+        if taint.key not in unhealthy:
             value = {"key": taint.key, "value": taint.value, "effect": taint.effect}
             patch = {"op": "add", "path": "/spec/tolerations/-", "value": value}
-            cost = _GUT if taint.key == "node-role.kubernetes.io/control-plane" else _TOLERATE
-            yield Edit(_edit(pod, f"tolerate the taint {spelled(taint)}", patch), cost)
+            cost = _DRASTIC if taint.key == "node-role.kubernetes.io/control-plane" else _TOLERATE
+            yield Edit(_edit(pod, f"tolerate the taint {taint}", patch), cost)
 
 
 def _of_selector(pod: Pod, spec: Object, node: Node) -> Iterator[Edit]:

@@ -1,17 +1,16 @@
-"""Questions about a waiting gang. Each is answered by seating it in a trial."""
+"""Why a gang waits, and what would let it start. Each answer comes from `place_gang`."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from random import Random
 
 from msgspec.structs import replace
 
-from berth_scheduler.commands.explain.remedies import apply_to_cluster, empty_twin, patched
+from berth_scheduler.commands.explain.remedies import apply_to_cluster, empty_copy, patched
 from berth_scheduler.commands.explain.result import SuggestedChange, Suggestion
-from berth_scheduler.engine.gangs.min_resources import shortfall
-from berth_scheduler.engine.gangs.placer import GangPlacement, GangPlacer
+from berth_scheduler.engine.gangs.placement import place_gang, ready_members
+from berth_scheduler.engine.gangs.placer import GangPlacement
 from berth_scheduler.engine.placing import place
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
@@ -19,33 +18,39 @@ from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.cluster import Cluster
 
 
-class GangTrial:
-    def __init__(self, gang: str, needed: int, profile: Profile, cluster: Cluster) -> None:
-        self._gang, self._needed, self._profile, self._cluster = gang, needed, profile, cluster
-        self.group = cluster.objects.pod_groups.all[gang]
-        self.members = [
-            pod for pod in cluster.gangs[gang].pending.values() if not profile.holds_back(pod)
-        ]
+class WaitingGang:
+    """The gang of a pending pod whose PodGroup exists."""
 
-    def seat(self, *, may_preempt: bool = False) -> GangPlacement:
-        members = [self._cluster.pods[pod.key] for pod in self.members]
-        profiles = {pod.spec.scheduler_name: self._profile for pod in members}
-        objection = partial(shortfall, self._gang, members, (), self._cluster)
-        usher = GangPlacer(profiles, members, self._needed, self._cluster, Random(0), objection)
-        return usher.seat(may_preempt)
+    def __init__(self, pod: Pod, profile_for: Callable[[str], Profile], cluster: Cluster) -> None:
+        self._gang, self._cluster = pod.gang, cluster
+        names = {member.spec.scheduler_name for member in cluster.gangs[pod.gang].pending.values()}
+        # A member that names another scheduler counts only if the policy serves that name too.
+        self._profiles = {
+            name: profile_for(name)
+            for name in names
+            if name == pod.spec.scheduler_name or not profile_for(name).stand_in
+        }
+        self.group = cluster.objects.pod_groups.all[pod.gang]
+        self.members = ready_members(pod.gang, cluster, self._profiles)
 
-    def suffices(self, seating: GangPlacement) -> bool:
-        return len(seating.seats) >= self._needed and not seating.objection
+    def place(self, *, may_preempt: bool = False) -> GangPlacement:
+        return place_gang(
+            self._gang, self._cluster, self._profiles, Random(0), may_preempt=may_preempt
+        )
+
+    def fitting(self, found: GangPlacement) -> int:
+        """How many members are bound or have a node in `found`."""
+        return self.group.min_member - found.needed + len(found.assignments)
 
     @contextmanager
-    def seated(self, seating: GangPlacement) -> Iterator[None]:
+    def assumed(self, found: GangPlacement) -> Iterator[None]:
         with self._cluster.trial():
-            for pod, node, _ in seating.seats:
-                place(self._profile, pod, node, self._cluster)
+            for pod, node, _ in found.assignments:
+                place(self._profiles[pod.spec.scheduler_name], pod, node, self._cluster)
             yield
 
     def for_all_like(self, member: Pod, suggestion: Suggestion) -> Suggestion | None:
-        """What would seat `member`, if the same in its siblings seats the whole gang."""
+        """What would place `member`, if the same change to its siblings places the whole gang."""
         cluster = self._cluster
         if any(c.action == "delete" and self._is_member(c.key) for c in suggestion.changes):
             return None
@@ -54,24 +59,23 @@ class GangTrial:
             for pod in self.members:
                 if pod.spec is member.spec:
                     cluster.put_pod(patched(pod, suggestion.changes))
-            seating = self.seat()
+            found = self.place()
         changes = [
             replace(change, text=f"{change.text}, in {member.name} and each member like it")
             if (change.kind, change.action) == ("Pod", "patch")
             else change
             for change in suggestion.changes
         ]
-        return Suggestion(changes, _nodes(seating)) if self.suffices(seating) else None
+        return Suggestion(changes, _nodes(found)) if found.enough else None
 
-    def smaller(self, seating: GangPlacement) -> Suggestion | None:
-        """Ask for only as many members as have a seat."""
-        if not seating.seats or seating.objection:
+    def smaller(self, found: GangPlacement) -> Suggestion | None:
+        """Ask for only as many members as fit."""
+        if not found.assignments or found.objection:
             return None
-        size = self.group.min_member - self._needed + len(seating.seats)
+        size = self.fitting(found)
         with self._cluster.trial():
             self._cluster.put_record(Kind.POD_GROUP, replace(self.group, min_member=size))
-            trial = GangTrial(self._gang, len(seating.seats), self._profile, self._cluster)
-            if not trial.suffices(again := trial.seat()):
+            if not (again := self.place()).enough:
                 return None
         patch = [{"op": "replace", "path": "/spec/minMember", "value": size}]
         text = f"lower minMember from {self.group.min_member} to {size}"
@@ -80,15 +84,15 @@ class GangTrial:
         )
 
     def nodes_to_add(self, like: str, most: int) -> int:
-        """The fewest empty copies of a node that seat the gang, or 0 if `most` do not."""
+        """The fewest empty copies of a node that let the gang start, or 0 if `most` do not."""
         node = self._cluster.node(like)
 
         def enough(count: int) -> bool:
             with self._cluster.trial():
                 for number in range(count):
                     assert node
-                    self._cluster.put_node(empty_twin(node, number))
-                return self.suffices(self.seat())
+                    self._cluster.put_node(empty_copy(node, number))
+                return self.place().enough
 
         return bisect_left(range(most), True, lo=1, key=enough) if node and enough(most) else 0
 
@@ -96,5 +100,5 @@ class GangTrial:
         return self._cluster.pods[key].gang == self._gang
 
 
-def _nodes(seating: GangPlacement) -> list[str]:
-    return sorted({seat.node.name for seat in seating.seats})
+def _nodes(found: GangPlacement) -> list[str]:
+    return sorted({assignment.node.name for assignment in found.assignments})

@@ -14,12 +14,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth_scheduler.commands.explain import edits
-from berth_scheduler.commands.explain.edits import CORDON, Edit
+from berth_scheduler.commands.explain.edits import Edit
 from berth_scheduler.commands.explain.result import SuggestedChange, Suggestion
 from berth_scheduler.commands.shared.misses import Misses
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.framework.profile import Profile
-from berth_scheduler.model.constraints import HOSTNAME
+from berth_scheduler.model.constraints import CORDON, HOSTNAME
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node, read_node
 from berth_scheduler.model.pod import Pod
@@ -27,7 +27,8 @@ from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.state.arrays import Mask
 from berth_scheduler.state.cluster import Cluster
 
-# Unlike nodes to start from: in all, of those that fail alike, and with their pods moved away.
+# The search starts from nodes that differ in their failed rules, taints or selected labels. These
+# bound their number: in all, among those that fail the same rules, and with moves of other pods.
 MOST_STARTS = 48
 MOST_STARTS_A_GROUP = 8
 MOST_STARTS_WITH_MOVES = 3
@@ -67,20 +68,20 @@ class Remedies:
         best = min(filter(None, found), key=_cost, default=None)
         if best is None:
             return None
-        best = self._polished(best)
+        best = self._softened(best)
         names = [
             self._cluster.nodes[row].name for row in np.flatnonzero(self._feasible(best)).tolist()
         ]
         return Suggestion([edit.change for edit in best], sorted(names))
 
     def node_to_copy(self) -> str:
-        """A node whose empty twin would take the pod."""
+        """A node whose empty copy would take the pod."""
         if self._pod.owner and self._pod.owner.kind == "DaemonSet":
             return ""
         for node, _ in self._starts:
             with self._cluster.trial():
-                self._cluster.put_node(twin := empty_twin(node, 1))
-                row = self._cluster.nodes.row_of(twin.name)
+                self._cluster.put_node(copy := empty_copy(node, 1))
+                row = self._cluster.nodes.row_of(copy.name)
                 if self._feasible([])[row]:
                     return node.name
         return ""
@@ -95,7 +96,8 @@ class Remedies:
                 chosen = rest
         return chosen
 
-    def _polished(self, chosen: list[Edit]) -> list[Edit]:
+    def _softened(self, chosen: list[Edit]) -> list[Edit]:
+        """Make each edit as small as it can be while the pod still fits."""
         for index, edit in enumerate(chosen):
             for change in edit.gentler:
                 if self._fits(trial := _with(chosen, index, Edit(change, edit.cost))):
@@ -149,9 +151,9 @@ def patched(pod: Pod, changes: Sequence[SuggestedChange]) -> Pod:
     return read_pod(raw)
 
 
-def empty_twin(node: Node, number: int) -> Node:
+def empty_copy(node: Node, number: int) -> Node:
     """As a node pool would add it: healthy, and with a name of its own."""
-    name = f"{node.name} twin {number}"
+    name = f"{node.name} copy {number}"
     taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
     labels = {**node.labels, HOSTNAME: name}
     return replace(node, name=name, labels=labels, taints=taints, unschedulable=False, pods=())
@@ -161,7 +163,7 @@ def _changed(node: Node, change: SuggestedChange) -> Node:
     raw = jsonpatch.apply_patch(node.raw, change.patch)
     if change.action == "uncordon":
         # A controller takes the taint away with the cordon.
-        taints = [taint for taint in raw["spec"].get("taints", ()) if taint["key"] != CORDON]
+        taints = [taint for taint in raw["spec"].get("taints", ()) if taint["key"] != CORDON.key]
         raw["spec"] |= {"unschedulable": False, "taints": taints}
     return read_node(raw)
 

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from berth_scheduler.commands.shared.misses import Miss, NodeGroup
+
 JsonPatch = list[dict[str, Any]]
 
 
@@ -14,23 +16,6 @@ class _Fields(Struct, rename="camel", frozen=True):
 class Cause(_Fields, frozen=True):
     id: str
     text: str
-
-
-class Rule(_Fields, frozen=True):
-    plugin: str
-    reason: str
-
-
-class NodeGroup(_Fields, frozen=True):
-    rules: list[Rule]
-    nodes: list[str]
-
-
-class Miss(_Fields, frozen=True):
-    node: str
-    wants: list[str]
-    short: dict[str, int]
-    """Millicores for `cpu`; bytes or a count for all else."""
 
 
 class SuggestedChange(_Fields, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from berth_scheduler.commands.explain.result import Explanation
 from berth_scheduler.commands.shared.terminal import joined, table
-from berth_scheduler.commands.shared.wording import counted, some
+from berth_scheduler.text import counted, some
 
 MOST_GROUPS = 12
 _HOW = {

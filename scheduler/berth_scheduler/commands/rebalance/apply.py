@@ -1,26 +1,27 @@
 """Rebalances a live cluster: one eviction, wait for its replacement, plan again."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec.structs import asdict
 
 from berth_scheduler.commands.rebalance.movable import Scope
-from berth_scheduler.commands.rebalance.plan import Move, RebalancePlan, plan_rebalance
-from berth_scheduler.commands.shared.wording import some
+from berth_scheduler.commands.rebalance.plan import plan_rebalance
+from berth_scheduler.commands.rebalance.result import AppliedMove, Move, RebalancePlan
 from berth_scheduler.config import Policy
 from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.owners import API_VERSIONS, Owners
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import Client, Unreachable
-from berth_scheduler.kube.mirror import Mirror, load
+from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.pod_requests import evict
+from berth_scheduler.kube.raw_store import RawStore
 from berth_scheduler.kube.schedulers import find_schedulers, policy_notice
 from berth_scheduler.kube.tasks import until_one_ends
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
-from berth_scheduler.model.wire import Source, as_json
 from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.text import some
 
 _POLL_SECONDS = 0.1
 # The disruption controller counts a new Ready pod a moment after the watch shows it.
@@ -31,77 +32,57 @@ class PlanDiverged(Exception):
     """Reality did not follow the plan, so nothing more is evicted."""
 
 
-class Step(NamedTuple):
-    """A move that was carried out."""
+async def check_scheduler(client: Client, policy: Policy, scope: Scope) -> str:
+    """Why it is unknown that Berth would place the replacements, if it is.
 
-    move: Move
-    replacement: str
-    node: str
+    Raises `BerthError` if it would place them by another policy.
+    """
+    schedulers = await find_schedulers(client)
+    if schedulers is None:
+        return "you may not read Leases, so the running scheduler's policy is unknown"
+    serving = [s for s in schedulers if s.alive and set(s.names) & set(scope.schedulers)]
+    for scheduler in serving:
+        if notice := policy_notice([scheduler], policy.hash):
+            raise BerthError(notice)
+    unserved = set(scope.schedulers).difference(*(each.names for each in serving))
+    return f"no running scheduler holds a Lease for {some(sorted(unserved))}" if unserved else ""
 
 
-class _Remembering(Cluster):
-    """Keeps whole the objects that a move in `namespace` depends on."""
-
-    def __init__(self, namespace: str | None) -> None:
-        super().__init__()
-        self._prefix = "" if namespace is None else f"{namespace}/"
-        self.sources: dict[str, dict[str, bytes]] = defaultdict(dict)
-
-    def apply(self, kind: Kind, source: Source) -> str:
-        key = super().apply(kind, source)
-        kept = key in self.pods if kind is Kind.POD else kind in API_VERSIONS
-        if kept and key.startswith(self._prefix):
-            self.sources[kind][key] = bytes(as_json(source))
-        return key
-
-    def delete(self, kind: Kind, key: str) -> None:
-        super().delete(kind, key)
-        if self._undo is None:  # What a trial deletes comes back.
-            self.sources[kind].pop(key, None)
+def check_namespace(scope: Scope, cluster: Cluster) -> None:
+    if scope.namespace and not cluster.objects.namespaces.get(scope.namespace):
+        raise BerthError(f"there is no namespace {scope.namespace}")
 
 
 class Rebalancer:
     def __init__(self, client: Client, policy: Policy, admission: Admission, scope: Scope) -> None:
         self._client, self._policy, self._admission, self._scope = client, policy, admission, scope
-        self._cluster = _Remembering(scope.namespace)
-        self._mirror = Mirror(client, self._cluster)
-        self.steps: list[Step] = []
-
-    async def doubt(self) -> str:
-        """Why it is unknown that Berth would place the replacements, if it is.
-
-        Raises `BerthError` if it would place them by another policy.
-        """
-        schedulers = await find_schedulers(self._client)
-        if schedulers is None:
-            return "you may not read Leases, so the running scheduler's policy is unknown"
-        serving = [s for s in schedulers if s.alive and set(s.names) & set(self._scope.schedulers)]
-        for scheduler in serving:
-            if notice := policy_notice([scheduler], self._policy.hash):
-                raise BerthError(notice)
-        unserved = set(self._scope.schedulers).difference(*(each.names for each in serving))
-        return (
-            f"no running scheduler holds a Lease for {some(sorted(unserved))}" if unserved else ""
-        )
-
-    async def preview(self) -> RebalancePlan:
-        await load(self._client, self._cluster)
-        return self._plan(self._scope.max_moves)
+        self._cluster = Cluster()
+        kinds = [kind for kind in Kind if kind is Kind.POD or kind in API_VERSIONS]
+        stores = [RawStore(kind.resource, namespace=scope.namespace) for kind in kinds]
+        self._objects = {store.resource.kind: store.items for store in stores}
+        self._mirror = Mirror(client, self._cluster, raw_stores=stores)
+        self.moves: list[AppliedMove] = []
 
     async def apply(
-        self, timeout: float, planned: Callable[[RebalancePlan], None], say: Callable[[str], None]
+        self,
+        timeout: float,
+        planned: Callable[[RebalancePlan], object],
+        say: Callable[[str], object],
     ) -> None:
-        """Raises `PlanDiverged`. Either way `steps` has the moves that were completed."""
+        """Raises `PlanDiverged`. Either way `moves` has those that were completed."""
         await until_one_ends(self._mirror.run(), self._apply(timeout, planned, say))
 
     async def _apply(
-        self, timeout: float, planned: Callable[[RebalancePlan], None], say: Callable[[str], None]
+        self,
+        timeout: float,
+        planned: Callable[[RebalancePlan], object],
+        say: Callable[[str], object],
     ) -> None:
         await self._mirror.synced.wait()
         plan = self._plan(self._scope.max_moves)
         planned(plan)
-        while plan.moves and len(self.steps) < self._scope.max_moves:
-            if doubt := await self.doubt():
+        while plan.moves and len(self.moves) < self._scope.max_moves:
+            if doubt := await check_scheduler(self._client, self._policy, self._scope):
                 raise PlanDiverged(doubt)
             try:
                 async with asyncio.timeout(timeout):
@@ -115,14 +96,12 @@ class Rebalancer:
                 planned(plan)
 
     def _plan(self, max_moves: int) -> RebalancePlan:
-        namespace = self._scope.namespace
-        if namespace and not self._cluster.objects.namespaces.get(namespace):
-            raise BerthError(f"there is no namespace {namespace}")
-        owners = Owners(self._cluster.sources, self._admission)
+        check_namespace(self._scope, self._cluster)
+        owners = Owners(self._objects, self._admission)
         scope = self._scope._replace(max_moves=max_moves)
         return plan_rebalance(self._cluster, self._policy.profile_for, owners, scope)
 
-    async def _carry_out(self, move: Move, timeout: float, say: Callable[[str], None]) -> None:
+    async def _carry_out(self, move: Move, timeout: float, say: Callable[[str], object]) -> None:
         cluster = self._cluster
         old = cluster.pods[move.pod]
         known = {pod.uid for pod in self._siblings(old)}
@@ -152,7 +131,7 @@ class Rebalancer:
         new = replacement()
         if not in_time or new is None:
             raise PlanDiverged(f"after {timeout:g} s, {_unfinished(old, new)}")
-        self.steps.append(Step(move, new.key, new.node_name))
+        self.moves.append(AppliedMove(**asdict(move), replacement=new.key, landed_on=new.node_name))
         say(f"  {new.key} is Ready on {new.node_name}")
         await _until(lambda: self._healthy(old) >= healthy, _BUDGET_SECONDS)
 

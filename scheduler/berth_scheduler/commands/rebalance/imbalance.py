@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.constraints import PodTerm, Spread
 from berth_scheduler.model.pod import Pod, Template
@@ -21,7 +22,10 @@ from berth_scheduler.state.nodes import Nodes
 from berth_scheduler.state.view import PodDelta, View
 
 _AMONG_PODS = Profile.of("affinity", [InterPodAffinity()])
-_OTHERS_RULES = "existing pods"
+_OWN_RULES: dict[str, str] = {
+    Code.POD_AFFINITY: "pod affinity",
+    Code.POD_ANTI_AFFINITY: "pod anti-affinity",
+}
 
 
 class SpreadCounts(NamedTuple):
@@ -61,7 +65,7 @@ class SpreadConstraint:
     def by_node(self, nodes: Nodes) -> Numbers:
         return peers(self.example, self.spread, nodes)
 
-    def tilt(self, nodes: Nodes) -> SpreadCounts:
+    def count(self, nodes: Nodes) -> SpreadCounts:
         domains = layout(self.example, self.spread, self._keys, nodes)
         totals = domains.totals(self.by_node(nodes))
         counts = totals[domains.occupied]
@@ -84,7 +88,7 @@ class Violation(NamedTuple):
 class Affected(NamedTuple):
     """All that the move of one pod can change."""
 
-    spreadings: list[SpreadConstraint]
+    spread_constraints: list[SpreadConstraint]
     templates: list[Template]
     """Its own, and those whose required pod affinity or anti-affinity selects it."""
 
@@ -98,17 +102,17 @@ class ConstraintIndex:
             cluster,
             {node.name: row for row, node in enumerate(cluster.nodes)},
         )
-        self.kin: dict[Template, list[str]] = defaultdict(list)
+        self.pod_keys: dict[Template, list[str]] = defaultdict(list)
         """The keys of unfinished pods, placed or not."""
         for key in sorted(cluster.pods):
-            self.kin[cluster.pods[key].template].append(key)
-        self.spreadings: list[SpreadConstraint] = []
+            self.pod_keys[cluster.pods[key].template].append(key)
+        self.spread_constraints: list[SpreadConstraint] = []
         self.bound_by_affinity: list[Template] = []
-        self._spreadings: KeyIndex[SpreadConstraint] = KeyIndex()
+        self._spread_constraints: KeyIndex[SpreadConstraint] = KeyIndex()
         self._terms: KeyIndex[tuple[PodTerm, Template]] = KeyIndex()
         self._by_label: dict[Hashable, list[Template]] = defaultdict(list)
         seen: set[Hashable] = set()
-        for template, keys in self.kin.items():
+        for template, keys in self.pod_keys.items():
             if template.terminating:
                 continue
             spec = template.spec
@@ -123,9 +127,9 @@ class ConstraintIndex:
                 if spec.spread and spec not in seen:
                     if not any(spread.label_keys for spread in spec.spread):
                         seen.add(spec)
-                    self._add_spreadings(cluster.pods[keys[0]], seen)
+                    self._add_spread_constraints(cluster.pods[keys[0]], seen)
 
-    def _add_spreadings(self, pod: Pod, seen: set[Hashable]) -> None:
+    def _add_spread_constraints(self, pod: Pod, seen: set[Hashable]) -> None:
         for hard in (True, False):
             constraints = own_constraints(pod, hard)
             keys = tuple([spread.topology_key for spread in constraints])
@@ -135,34 +139,36 @@ class ConstraintIndex:
                 identity = pod.namespace, spread, keys, rules, tolerations
                 if spread.selector and identity not in seen:
                     seen.add(identity)
-                    spreading = SpreadConstraint(pod, spread, keys)
-                    self.spreadings.append(spreading)
-                    self._spreadings.add(spreading, spread.selector.index_keys())
+                    constraint = SpreadConstraint(pod, spread, keys)
+                    self.spread_constraints.append(constraint)
+                    self._spread_constraints.add(constraint, spread.selector.index_keys())
 
     def placed(self, template: Template) -> list[Pod]:
         """Those on a node that exists."""
-        pods = map(self._cluster.pods.__getitem__, self.kin[template])
+        pods = map(self._cluster.pods.__getitem__, self.pod_keys[template])
         return [pod for pod in pods if pod.node_name in self._row_of]
 
     def rows(self, pods: Sequence[Pod]) -> Rows:
         return np.array([self._row_of[pod.node_name] for pod in pods], np.intp)
 
-    def counted_by(self, spreading: SpreadConstraint) -> list[Template]:
-        namespace, selector = spreading.example.namespace, spreading.spread.selector
+    def counted_by(self, constraint: SpreadConstraint) -> list[Template]:
+        namespace, selector = constraint.example.namespace, constraint.spread.selector
         assert selector is not None
         lists = (
-            [template for label in clue for template in self._by_label.get((namespace, label), ())]
-            for clue in selector.index_keys() or [(None,)]
+            [template for label in keys for template in self._by_label.get((namespace, label), ())]
+            for keys in selector.index_keys() or [(None,)]
         )
         return [t for t in min(lists, key=len) if selector.matches(t.labels)]
 
     def violations(self, templates: Iterable[Template]) -> list[Violation]:
         """Their pods whose own required affinity would now keep them off their node."""
-        # A StatefulSet has a template for each pod, and yet all are judged in one go.
+        # Each pod of a StatefulSet has its own template. Grouping by spec judges them together.
         alike: dict[Hashable, list[Pod]] = defaultdict(list)
         for template in templates:
-            drawn = (term.selects(template.labels) for term in template.spec.pod_rules.affinity)
-            alike[template.spec, *drawn] += self.placed(template)
+            self_affine = (
+                term.selects(template.labels) for term in template.spec.pod_rules.affinity
+            )
+            alike[template.spec, *self_affine] += self.placed(template)
         found: dict[str, Violation] = {}
         for pods in filter(None, alike.values()):
             for rule, broken in self._broken_rules(pods):
@@ -180,18 +186,20 @@ class ConstraintIndex:
             ids = np.array([id_of(each.template) for each in pods], np.intp)
             without = PodDelta(-1, np.arange(len(pods)), ids, pods.__getitem__)
             view = View(cluster.subset(rows), without)
-            # With no labels, other pods' terms pass it by. Only its own affinity reads them.
+            # Other pods' terms are not in question here, and without labels the pod matches none,
+            # which saves their tallies. Its own affinity needs the labels, to see if it matches.
             bare = pod if pod.spec.pod_rules.affinity else replace(pod, labels={})
             filters = Filters(_AMONG_PODS, bare, cluster)
             for objection in () if filters.refusal else filters.judge_view(view, None).objections:
-                mask, reason = objection.rejection[:2]
-                if _OTHERS_RULES not in reason:
-                    yield "pod anti-affinity" if "anti" in reason else "pod affinity", mask
+                if rule := _OWN_RULES.get(objection.rejection.code):
+                    yield rule, objection.rejection.mask
 
-    def stakes(self, pod: Pod) -> Affected:
-        spreadings = self._spreadings.candidates(pod.labels.items())
+    def affected_by(self, pod: Pod) -> Affected:
+        spread_constraints = self._spread_constraints.candidates(pod.labels.items())
         templates = [pod.template, *(template for _, template in self._terms_selecting(pod))]
-        return Affected([s for s in spreadings if s.selects(pod)], list(dict.fromkeys(templates)))
+        return Affected(
+            [s for s in spread_constraints if s.selects(pod)], list(dict.fromkeys(templates))
+        )
 
     def _terms_selecting(self, pod: Pod) -> list[tuple[PodTerm, Template]]:
         labels = self._cluster.objects.namespace_labels(pod.namespace)
@@ -201,17 +209,17 @@ class ConstraintIndex:
             if term.covers(pod.namespace, labels) and term.selects(pod.labels)
         ]
 
-    def unlike(self, rows: Rows, pod: Pod, stakes: Affected) -> Rows:
+    def distinct_rows(self, rows: Rows, pod: Pod, affected: Affected) -> Rows:
         """One of `rows` for each effect that `pod`, now on no node, can have by landing there."""
         nodes = self._cluster.nodes
-        traits = [spreading.tilt(nodes).at(rows) for spreading in stakes.spreadings]
-        traits.append(unwanted(nodes, pod.spec.node_rules)[rows].astype(np.float64))
+        effects = [constraint.count(nodes).at(rows) for constraint in affected.spread_constraints]
+        effects.append(unwanted(nodes, pod.spec.node_rules)[rows].astype(np.float64))
         for term, template in self._terms_selecting(pod):
-            # Domains that hold none of the pods that care are all the same to them.
+            # Landing in any domain that holds no pod with this term has the same effect on it.
             codes = nodes.domains(term.topology_key).codes
             watched = np.isin(codes[rows], [0, *codes[self.rows(self.placed(template))]])
-            traits.append(np.where(watched, codes[rows], -1).astype(np.float64))
-        table = np.stack(traits)
+            effects.append(np.where(watched, codes[rows], -1).astype(np.float64))
+        table = np.stack(effects)
         if (table == table[:, :1]).all():
             return rows[:1]
         return rows[np.sort(np.unique(table, axis=1, return_index=True)[1])]

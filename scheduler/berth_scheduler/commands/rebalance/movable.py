@@ -4,16 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from berth_scheduler.commands.rebalance.imbalance import ConstraintIndex
 from berth_scheduler.emulation.disruptions import Disruptions
-from berth_scheduler.emulation.replacements import Background, Identity, local_data, workload_of
-from berth_scheduler.model.pod import Pod, Template
+from berth_scheduler.emulation.owners import Identity, Owners, workload_of
+from berth_scheduler.emulation.replacements import local_data
+from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod, Template, annotations_of
 from berth_scheduler.model.wire import Labels
 from berth_scheduler.state.cluster import Cluster
 
-_SYSTEM_CRITICAL = 2_000_000_000
 _KINDS = (("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"))
 # Each annotation, with the one value at which it does not hold the pod.
 _DO_NOT_EVICT = {
@@ -36,13 +34,13 @@ class Movable:
     """Each method returns why a pod must stay, to follow "it", or an empty string."""
 
     def __init__(
-        self, cluster: Cluster, survey: ConstraintIndex, background: Background, scope: Scope
+        self, cluster: Cluster, index: ConstraintIndex, owners: Owners, scope: Scope
     ) -> None:
-        self._cluster, self._survey = cluster, survey
-        self._background, self._scope = background, scope
+        self._cluster, self._index = cluster, index
+        self._owners, self._scope = owners, scope
         self._disruptions = Disruptions(cluster)
         self._workloads: dict[Identity, list[Template]] = defaultdict(list)
-        for template, keys in survey.kin.items():
+        for template, keys in index.pod_keys.items():
             if template.owner:
                 self._workloads[workload_of(cluster.pods[keys[0]])].append(template)
         self._unsettled: dict[Identity, tuple[str, int]] = {}
@@ -58,7 +56,7 @@ class Movable:
             return f"belongs to a {owner.kind}"
         if pod.gang:
             return "belongs to a gang"
-        if pod.priority >= _SYSTEM_CRITICAL:
+        if pod.priority >= SYSTEM_CRITICAL:
             return "is system-critical"
         if data := local_data(pod, self._cluster):
             return f"has local data ({', '.join(data)})"
@@ -68,18 +66,18 @@ class Movable:
 
     def by_state(self, pod: Pod) -> str:
         """The rest, for a pod that passed `by_kind`."""
-        controller = self._background.controller(pod)
+        controller = self._owners.controller(pod)
         if controller is None:
             return "has a controller that Berth has not seen"
         if controller.refusal:
             return f"would not be replaced: {controller.refusal}"
         if controller.pinned_to:
             return "is pinned by nodeName"
-        if mark := _mark(replace(pod, json=self._background.json(pod)).annotations):
+        if mark := _mark(annotations_of(self._owners.json(pod))):
             return f"is annotated {mark}"
         identity = workload_of(pod)
         if identity not in self._unsettled:
-            self._unsettled[identity] = self._look_at(identity, controller.replicas)
+            self._unsettled[identity] = self._examine(identity, controller.replicas)
         trouble, ready = self._unsettled[identity]
         if trouble:
             return trouble
@@ -90,11 +88,13 @@ class Movable:
         refusal = self._disruptions.refusal(pod)
         return refusal and f"cannot be evicted: {refusal}"
 
-    def _look_at(self, workload: Identity, replicas: int | None) -> tuple[str, int]:
+    def _examine(self, workload: Identity, replicas: int | None) -> tuple[str, int]:
         """What is still changing in a workload, and the number of its Ready pods."""
-        keys = (key for template in self._workloads[workload] for key in self._survey.kin[template])
+        keys = (
+            key for template in self._workloads[workload] for key in self._index.pod_keys[template]
+        )
         pods = [self._cluster.pods[key] for key in keys]
-        controller = self._background.controller(pods[0])
+        controller = self._owners.controller(pods[0])
         one_each = {pod.template: pod for pod in pods}.values()
         trouble = ""
         # Below a partition, pods are remade from an older template, which may set nodeName.

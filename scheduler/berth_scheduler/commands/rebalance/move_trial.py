@@ -9,7 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth_scheduler.commands.rebalance.imbalance import Affected, ConstraintIndex
-from berth_scheduler.emulation.replacements import Background, replacement
+from berth_scheduler.emulation.owners import Owners
+from berth_scheduler.emulation.replacements import replacement
 from berth_scheduler.engine.attempt import candidates
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.engine.placing import place
@@ -21,11 +22,11 @@ from berth_scheduler.state.arrays import Rows
 from berth_scheduler.state.cluster import Cluster
 
 
-class _Standing(NamedTuple):
+class _Imbalance(NamedTuple):
     violations: int
     excesses: list[int]
 
-    def beats(self, other: "_Standing") -> bool:
+    def beats(self, other: "_Imbalance") -> bool:
         """One constraint's gain never pays for another's loss: their sizes do not compare."""
         if self.violations != other.violations:
             return self.violations < other.violations
@@ -37,17 +38,17 @@ class MoveTrial:
     def __init__(
         self,
         cluster: Cluster,
-        survey: ConstraintIndex,
-        background: Background,
-        profile_of: Callable[[str], Profile],
+        index: ConstraintIndex,
+        owners: Owners,
+        profile_for: Callable[[str], Profile],
     ) -> None:
-        self._cluster, self._survey = cluster, survey
-        self._background, self._profile_of = background, profile_of
+        self._cluster, self._index = cluster, index
+        self._owners, self._profile_for = owners, profile_for
         pods = cluster.pods.values()
         waiting = {p.template: p for p in pods if not p.node_name and not p.terminating}
         self._waiting = [pod for pod in waiting.values() if not pod.spec.gates]
 
-    def landings(self, pod: Pod) -> Rows | str:
+    def destinations(self, pod: Pod) -> Rows | str:
         """Every node that the replacement may get, if the move is sure to help. Else why not."""
         try:
             return self._try(pod)
@@ -57,12 +58,12 @@ class MoveTrial:
     def commit(self, pod: Pod, row: int) -> None:
         """Count the move as made, and the replacement as Ready. Call it inside a trial."""
         self._cluster.delete(Kind.POD, pod.key)
-        new = replacement(pod, self._background, self._cluster)
+        new = replacement(pod, self._owners, self._cluster)
         # As the oldest of its siblings, it is the last to be picked for a further move.
         self._land(replace(new, ready=True, start_time=-inf), row)
 
     def _try(self, pod: Pod) -> Rows | str:
-        cluster, profile = self._cluster, self._profile_of(pod.spec.scheduler_name)
+        cluster, profile = self._cluster, self._profile_for(pod.spec.scheduler_name)
         # A StatefulSet reuses the name, so its new pod is made only once the old one is gone.
         overlaps = pod.owner is not None and pod.owner.kind != "StatefulSet"
         ties = []
@@ -74,18 +75,18 @@ class MoveTrial:
                     return "its replacement would be Pending"
                 ties.append(tied)
         rows = np.union1d(ties[0], ties[-1])
-        stakes = self._survey.stakes(pod)
-        before = self._standing(stakes)
+        affected = self._index.affected_by(pod)
+        before = self._imbalance(affected)
         with self._pending(pod) as new:
             cluster.put_pod(new)
-            for row in self._survey.unlike(rows, new, stakes).tolist():
+            for row in self._index.distinct_rows(rows, new, affected).tolist():
                 with cluster.trial():
                     self._land(new, row)
-                    if not self._standing(stakes).beats(before):
+                    if not self._imbalance(affected).beats(before):
                         name = cluster.nodes[row].name
                         return f"its replacement could land on {name}, which would not help"
-        if rival := self._rival(pod, rows):
-            return f"the Pending pod {rival.key} could take the room of its replacement"
+        if competitor := self._competitor(pod, rows):
+            return f"the Pending pod {competitor.key} could take the room of its replacement"
         return rows
 
     @contextmanager
@@ -97,23 +98,26 @@ class MoveTrial:
                 template = replace(pod.template, terminating=True)
                 cluster.put_pod(replace(pod, key=f"{pod.key} (old)", template=template))
             cluster.delete(Kind.POD, pod.key)
-            yield replacement(pod, self._background, cluster)
+            yield replacement(pod, self._owners, cluster)
 
     def _land(self, new: Pod, row: int) -> None:
-        profile = self._profile_of(new.spec.scheduler_name)
+        profile = self._profile_for(new.spec.scheduler_name)
         place(profile, new, self._cluster.nodes[row], self._cluster)
 
-    def _standing(self, stakes: Affected) -> _Standing:
-        return _Standing(
-            len(self._survey.violations(stakes.templates)),
-            [spreading.tilt(self._cluster.nodes).excess for spreading in stakes.spreadings],
+    def _imbalance(self, affected: Affected) -> _Imbalance:
+        return _Imbalance(
+            len(self._index.violations(affected.templates)),
+            [
+                constraint.count(self._cluster.nodes).excess
+                for constraint in affected.spread_constraints
+            ],
         )
 
-    def _rival(self, pod: Pod, rows: Rows) -> Pod | None:
-        """A pod that only the eviction admits to one of these nodes. It is ahead in the queue."""
+    def _competitor(self, pod: Pod, rows: Rows) -> Pod | None:
+        """A Pending pod that the eviction would let onto one of these nodes, before the new pod."""
 
         def fits(other: Pod) -> bool:
-            profile = self._profile_of(other.spec.scheduler_name)
+            profile = self._profile_for(other.spec.scheduler_name)
             return bool(Filters(profile, other, self._cluster).judge(rows).feasible_count)
 
         with self._pending(pod):

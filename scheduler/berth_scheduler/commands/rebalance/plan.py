@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
-from msgspec import Struct
 
 from berth_scheduler.commands.rebalance.imbalance import (
     ConstraintIndex,
@@ -13,79 +12,61 @@ from berth_scheduler.commands.rebalance.imbalance import (
 )
 from berth_scheduler.commands.rebalance.movable import Movable, Scope
 from berth_scheduler.commands.rebalance.move_trial import MoveTrial
-from berth_scheduler.emulation.replacements import Background, title_of
+from berth_scheduler.commands.rebalance.result import LeftAlone, Move, RebalancePlan
+from berth_scheduler.emulation.owners import Owners, title_of
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod, Spec, Template
+from berth_scheduler.plugins.node_affinity import NodeAffinity
+from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
+from berth_scheduler.plugins.node_unschedulable import NodeUnschedulable
+from berth_scheduler.plugins.taint_toleration import TaintToleration
 from berth_scheduler.state.arrays import Rows
 from berth_scheduler.state.cluster import Cluster
 
 # Bounds on the search, so that a large cluster that cannot be mended gets a quick answer.
 _NODES_PER_PROBLEM = 12
-_TRIALS_IN_VAIN = 500
+_MOST_FAILED_TRIALS = 500
 _MOST_DOMAINS_SHOWN = 8
 # What these say of a node does not depend on the pods of other nodes.
-_OWN_NODE_FILTERS = ("NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodeResourcesFit")
+_OWN_NODE_FILTERS = (NodeUnschedulable, TaintToleration, NodeAffinity, NodeResourcesFit)
 
 _Subject = Template | SpreadConstraint
 
 
-class Move(Struct, rename="camel"):
-    pod: str
-    uid: str
-    workload: str
-    node: str
-    to: list[str]
-    """The replacement lands on one of these, as ties fall. Later moves assume the first."""
-    reason: str
-
-
-class LeftAlone(Struct, rename="camel"):
-    workload: str
-    problem: str
-    why: str
-
-
-class RebalancePlan(Struct, rename="camel"):
-    """These are also the fields of `berth rebalance -o json`."""
-
-    moves: list[Move]
-    left_alone: list[LeftAlone]
-    unexamined: int
-    """Problems that the search did not get to the end of."""
-
-
 def plan_rebalance(
-    cluster: Cluster, profile_of: Callable[[str], Profile], background: Background, scope: Scope
+    cluster: Cluster, profile_for: Callable[[str], Profile], owners: Owners, scope: Scope
 ) -> RebalancePlan:
     """`cluster` is left as it was."""
     with cluster.trial():
-        return _Planner(cluster, profile_of, background, scope).plan()
+        return _Planner(cluster, profile_for, owners, scope).plan()
 
 
 class _Planner:
     def __init__(
         self,
         cluster: Cluster,
-        profile_of: Callable[[str], Profile],
-        background: Background,
+        profile_for: Callable[[str], Profile],
+        owners: Owners,
         scope: Scope,
     ) -> None:
         self._cluster, self._scope = cluster, scope
-        self._profile_of = profile_of
-        self._survey = ConstraintIndex(cluster, scope.namespace)
-        self._movable = Movable(cluster, self._survey, background, scope)
-        self._trial = MoveTrial(cluster, self._survey, background, self._profile_of)
+        self._profile_for = profile_for
+        self._index = ConstraintIndex(cluster, scope.namespace)
+        self._movable = Movable(cluster, self._index, owners, scope)
+        self._trial = MoveTrial(cluster, self._index, owners, self._profile_for)
         self._moves: list[Move] = []
-        self._in_vain = 0
+        self._failed_trials = 0
         self._open: dict[Hashable, Rows] = {}
         self._problems: dict[_Subject, LeftAlone | None] = {}
         """All that is wrong after the moves so far, with why it stays so once that is known."""
 
     def plan(self) -> RebalancePlan:
-        survey, nodes = self._survey, self._cluster.nodes
-        skews = {s: tilt.skew for s in survey.spreadings if (tilt := s.tilt(nodes)).excess}
-        self._problems = {v.pod.template: None for v in survey.violations(survey.bound_by_affinity)}
+        index, nodes = self._index, self._cluster.nodes
+        skews = {
+            s: counted.skew for s in index.spread_constraints if (counted := s.count(nodes)).excess
+        }
+        self._problems = {v.pod.template: None for v in index.violations(index.bound_by_affinity)}
         self._problems |= dict.fromkeys(sorted(skews, key=lambda s: s.spread.max_skew - skews[s]))
         # A move frees room, so what was hopeless before it gets another look.
         made = -1
@@ -98,36 +79,38 @@ class _Planner:
         return RebalancePlan(self._moves, list(filter(None, verdicts)), verdicts.count(None))
 
     def _may_go_on(self) -> bool:
-        return len(self._moves) < self._scope.max_moves and self._in_vain < _TRIALS_IN_VAIN
+        return (
+            len(self._moves) < self._scope.max_moves and self._failed_trials < _MOST_FAILED_TRIALS
+        )
 
     def _fix(self, subject: _Subject) -> bool:
         """Make one move, or record why there is none."""
         if isinstance(subject, SpreadConstraint):
-            tilt = subject.tilt(self._cluster.nodes)
-            example, problem = subject.example, _skewed(subject, tilt)
-            suspects = self._crowded(subject, tilt)
+            counted = subject.count(self._cluster.nodes)
+            example, problem = subject.example, _skewed(subject, counted)
+            candidates = self._crowded(subject, counted)
         else:
-            violations = self._survey.violations([subject])
+            violations = self._index.violations([subject])
             example, problem = violations[0].pod, f"required {violations[0].rule} is not met"
-            suspects = self._misplaced([violation.pod for violation in violations])
+            candidates = self._misplaced([violation.pod for violation in violations])
         why = ""
-        for pod, objection in self._screened(suspects):
+        for pod, objection in self._screened(candidates):
             if not objection:
-                landings = self._trial.landings(pod)
-                if not isinstance(landings, str):
-                    self._make(pod, landings, problem)
+                destinations = self._trial.destinations(pod)
+                if not isinstance(destinations, str):
+                    self._make(pod, destinations, problem)
                     return True
-                self._in_vain += 1
-                why = landings
+                self._failed_trials += 1
+                why = destinations
             why = why or objection
         why = why or "no move would lower it"
         self._problems[subject] = LeftAlone(title_of(example), problem, why)
         return False
 
-    def _screened(self, suspects: Iterator[tuple[Pod, str]]) -> Iterator[tuple[Pod, str]]:
+    def _screened(self, candidates: Iterator[tuple[Pod, str]]) -> Iterator[tuple[Pod, str]]:
         """Siblings on one node fare alike in a trial, so only the first that may move gets one."""
         tried: set[Hashable] = set()
-        for pod, objection in suspects:
+        for pod, objection in candidates:
             alike = pod.template, pod.node_name
             if alike in tried:
                 continue
@@ -148,25 +131,25 @@ class _Planner:
             yield from ((pod, "") for pod in sorted(pods, key=_newest_first))
 
     def _crowded(
-        self, spreading: SpreadConstraint, tilt: SpreadCounts
+        self, constraint: SpreadConstraint, counted: SpreadCounts
     ) -> Iterator[tuple[Pod, str]]:
         """The pods whose domain has two more than some domain that could take them."""
-        survey, ranked, most = self._survey, [], tilt.counts.max()
+        index, ranked, most = self._index, [], counted.counts.max()
         emptiest: dict[Spec, float] = {}
-        for template in survey.counted_by(spreading):
-            example = self._cluster.pods[survey.kin[template][0]]
+        for template in index.counted_by(constraint):
+            example = self._cluster.pods[index.pod_keys[template][0]]
             if held := self._movable.by_kind(example):
                 yield example, f"it {held}"
                 continue
             if (least := emptiest.get(template.spec)) is None:
-                targets = tilt.at(self._open_rows(example))
+                targets = counted.at(self._open_rows(example))
                 least = emptiest[template.spec] = targets.min(where=targets >= 0, initial=np.inf)
             if least + 2 > most:
                 yield example, "no emptier domain has a node that suits it and has room"
                 continue
-            pods = survey.placed(template)
-            rows = survey.rows(pods)
-            in_domain, on_node = tilt.at(rows), spreading.by_node(self._cluster.nodes)[rows]
+            pods = index.placed(template)
+            rows = index.rows(pods)
+            in_domain, on_node = counted.at(rows), constraint.by_node(self._cluster.nodes)[rows]
             ranked += [
                 (-in_domain[i], -on_node[i], _newest_first(pods[i]), pods[i])
                 for i in np.flatnonzero(in_domain >= least + 2).tolist()
@@ -179,29 +162,29 @@ class _Planner:
         asked = tuple(spec.requests.asked.items())
         key = spec.scheduler_name, spec.priority, asked, spec.tolerations, spec.node_rules.required
         if (rows := self._open.get(key)) is None:
-            profile = self._profile_of(spec.scheduler_name)
-            plain = [plugin for plugin in profile.filters if plugin.name in _OWN_NODE_FILTERS]
+            profile = self._profile_for(spec.scheduler_name)
+            plain = [plugin for plugin in profile.filters if isinstance(plugin, _OWN_NODE_FILTERS)]
             filters = Filters(dataclasses.replace(profile, filters=plain), pod, self._cluster)
             rows = self._open[key] = filters.judge().feasible.nonzero()[0]
         return rows
 
-    def _make(self, pod: Pod, landings: Rows, reason: str) -> None:
+    def _make(self, pod: Pod, destinations: Rows, reason: str) -> None:
         nodes = self._cluster.nodes
-        row_of = {nodes[row].name: row for row in landings.tolist()}
+        row_of = {nodes[row].name: row for row in destinations.tolist()}
         names = sorted(row_of)
         self._moves.append(Move(pod.key, pod.uid, title_of(pod), pod.node_name, names, reason))
         self._trial.commit(pod, row_of[names[0]])
         self._open.clear()
-        stakes = self._survey.stakes(pod)
-        in_scope = [t for t in stakes.templates if self._scope.namespace in (None, t.namespace)]
-        violated = {violation.pod.template for violation in self._survey.violations(in_scope)}
+        affected = self._index.affected_by(pod)
+        in_scope = [t for t in affected.templates if self._scope.namespace in (None, t.namespace)]
+        violated = {violation.pod.template for violation in self._index.violations(in_scope)}
         for template in in_scope:
             self._reopen(template, template in violated)
-        for spreading in stakes.spreadings:
-            self._reopen(spreading, bool(spreading.tilt(nodes).excess))
+        for constraint in affected.spread_constraints:
+            self._reopen(constraint, bool(constraint.count(nodes).excess))
 
-    def _reopen(self, subject: _Subject, ails: bool) -> None:
-        if ails:
+    def _reopen(self, subject: _Subject, wrong: bool) -> None:
+        if wrong:
             self._problems[subject] = None
         else:
             self._problems.pop(subject, None)
@@ -211,8 +194,8 @@ def _newest_first(pod: Pod) -> tuple[float, str]:
     return -pod.start_time, pod.key
 
 
-def _skewed(spreading: SpreadConstraint, tilt: SpreadCounts) -> str:
-    spread, counts = spreading.spread, tilt.counts
+def _skewed(constraint: SpreadConstraint, counted: SpreadCounts) -> str:
+    spread, counts = constraint.spread, counted.counts
     key = spread.topology_key.rpartition("/")[2]
     if len(counts) > _MOST_DOMAINS_SHOWN:
         shape = f"{counts.min():.0f} to {counts.max():.0f}"

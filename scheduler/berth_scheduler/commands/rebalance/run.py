@@ -1,71 +1,78 @@
-"""Runs a rebalance, and tells the user how it goes."""
+"""Plans a rebalance of the live cluster, or carries one out."""
 
-import sys
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
 
-import msgspec
-
-from berth_scheduler.commands.rebalance import text as rebalance_text
-from berth_scheduler.commands.rebalance.apply import PlanDiverged, Rebalancer
+from berth_scheduler.commands.rebalance.apply import (
+    PlanDiverged,
+    Rebalancer,
+    check_namespace,
+    check_scheduler,
+)
 from berth_scheduler.commands.rebalance.movable import Scope
-from berth_scheduler.commands.rebalance.plan import RebalancePlan
-from berth_scheduler.commands.shared.sources import note, read_live
-from berth_scheduler.commands.shared.wording import counted
+from berth_scheduler.commands.rebalance.plan import plan_rebalance
+from berth_scheduler.commands.rebalance.result import AppliedRebalance, RebalancePlan
+from berth_scheduler.commands.shared.sources import Note, ignore, read_admission, read_cluster
 from berth_scheduler.config import Policy
-from berth_scheduler.emulation.admission import Admission
-from berth_scheduler.emulation.snapshot import Snapshot
+from berth_scheduler.emulation.owners import API_VERSIONS, Owners
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
-from berth_scheduler.text import printable
 
 
-async def run(
-    credentials: Credentials, policy: Policy, scope: Scope, timeout: int | None, as_json: bool
-) -> bool:
-    """With no `timeout` it only plans. False if it stopped because the plan did not come true."""
-    async with Client(credentials) as client:
-        classes = Snapshot()
-        unread = await read_live(client, classes.add_live, Admission.KINDS)
-        classes.admission.complete = not unread
-        rebalancer = Rebalancer(client, policy, classes.admission, scope)
-        doubt = await rebalancer.doubt()
-        if timeout is not None and doubt:
-            raise BerthError(f"nothing was evicted: {doubt}")
-        for text in (doubt, *unread):
-            note(text)
-        if timeout is not None:
-            return await _apply(rebalancer, scope, timeout, as_json)
-        plan = await rebalancer.preview()
-    if as_json:
-        print(msgspec.json.encode(plan).decode())
-    else:
-        print(rebalance_text.render(plan, scope.max_moves, applying=False))
-    return True
+def run(
+    scope: Scope, policy: Policy, credentials: Credentials, *, note: Note = ignore
+) -> RebalancePlan:
+    """Only plan. It needs no more than the `list` verb."""
+
+    async def plan() -> RebalancePlan:
+        objects: dict[str, dict[str, bytes]] = defaultdict(dict)
+
+        def keep(kind: str, key: str, raw: bytes) -> None:
+            if (kind == "Pod" or kind in API_VERSIONS) and scope.namespace in (
+                None,
+                key.partition("/")[0],
+            ):
+                objects[kind][key] = raw
+
+        async with Client(credentials) as client:
+            admission, unread = await read_admission(client)
+            for text in filter(None, (await check_scheduler(client, policy, scope), *unread)):
+                note(text)
+            cluster, _ = await read_cluster(client, whole=True, also=keep)
+        check_namespace(scope, cluster)
+        return plan_rebalance(cluster, policy.profile_for, Owners(objects, admission), scope)
+
+    with policy.refreshing():
+        return asyncio.run(plan())
 
 
-async def _apply(rebalancer: Rebalancer, scope: Scope, timeout: int, as_json: bool) -> bool:
-    stream = sys.stderr if as_json else sys.stdout
+def apply(
+    scope: Scope,
+    policy: Policy,
+    credentials: Credentials,
+    *,
+    timeout: float,
+    note: Note = ignore,
+    on_plan: Callable[[RebalancePlan], object] = ignore,
+    say: Note = ignore,
+) -> AppliedRebalance:
+    """Evict, one pod at a time. `timeout` is the wait for each replacement."""
 
-    def say(text: str) -> None:
-        print(printable(text), file=stream, flush=True)
+    async def carry_out() -> AppliedRebalance:
+        async with Client(credentials) as client:
+            admission, unread = await read_admission(client)
+            if doubt := await check_scheduler(client, policy, scope):
+                raise BerthError(f"nothing was evicted: {doubt}")
+            for text in unread:
+                note(text)
+            rebalancer = Rebalancer(client, policy, admission, scope)
+            try:
+                await rebalancer.apply(timeout, on_plan, say)
+            except PlanDiverged as divergence:
+                return AppliedRebalance(rebalancer.moves, str(divergence))
+            return AppliedRebalance(rebalancer.moves, "")
 
-    def planned(plan: RebalancePlan) -> None:
-        print(rebalance_text.render(plan, scope.max_moves, applying=True), file=stream, flush=True)
-
-    stopped = ""
-    try:
-        await rebalancer.apply(timeout, planned, say)
-    except PlanDiverged as departure:
-        stopped = str(departure)
-    made = counted(len(rebalancer.steps), "move")
-    if stopped:
-        say(f"Stopped after {made}: {stopped}")
-    elif rebalancer.steps:
-        say(f"Made {made}.")
-    if as_json:
-        moves = [
-            msgspec.to_builtins(move) | {"replacement": replacement, "landedOn": node}
-            for move, replacement, node in rebalancer.steps
-        ]
-        print(msgspec.json.encode({"moves": moves, "stopped": stopped}).decode())
-    return not stopped
+    with policy.refreshing():
+        return asyncio.run(carry_out())

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from berth_scheduler.commands.rebalance.plan import RebalancePlan
+from berth_scheduler.commands.rebalance.result import AppliedRebalance, RebalancePlan
 from berth_scheduler.commands.shared.terminal import joined, table
-from berth_scheduler.commands.shared.wording import counted, some
+from berth_scheduler.text import counted, some
 
 MOST_LEFT_ALONE = 10
 
@@ -36,3 +36,10 @@ def _lines(plan: RebalancePlan, max_moves: int, applying: bool) -> Iterator[str]
         yield "Nothing to move."
     elif not applying:
         yield f"{counted(len(plan.moves), 'move')} planned. Nothing is evicted without --apply."
+
+
+def summary(applied: AppliedRebalance) -> str:
+    made = counted(len(applied.moves), "move")
+    if applied.stopped:
+        return f"Stopped after {made}: {applied.stopped}"
+    return f"Made {made}." if applied.moves else ""

@@ -1,9 +1,22 @@
-"""What a user may have meant by a pod's name that does not exist."""
+"""Finds the pod or node that a user named, or says what they may have meant."""
 
-import difflib
 from collections.abc import Collection
 
+from berth_scheduler.errors import BerthError
+from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
+from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.text import closest, did_you_mean
+
+
+def find_node(name: str, cluster: Cluster) -> Node:
+    """`name` is NAME or node/NAME."""
+    name = name.removeprefix("node/").removeprefix("nodes/")
+    if node := cluster.node(name):
+        return node
+    raise BerthError(
+        f"there is no node {name}{did_you_mean(name, (n.name for n in cluster.nodes))}"
+    )
 
 
 def pod_hint(namespace: str, name: str, pods: Collection[Pod]) -> str:
@@ -11,9 +24,9 @@ def pod_hint(namespace: str, name: str, pods: Collection[Pod]) -> str:
     meant = [pod for pod in pods if pod.name == name or pod.name.startswith(f"{name}-")]
     if not meant:
         beside = {pod.name: pod for pod in pods if pod.namespace == namespace}
-        meant = [beside[close] for close in difflib.get_close_matches(name[:253], beside, n=1)]
-    if not meant:
-        return ""
+        if not (close := closest(name, beside)):
+            return ""
+        meant = [beside[close]]
     # Of a workload's pods, the Pending one is the one that people ask about.
     best = min(meant, key=lambda pod: (pod.namespace != namespace, bool(pod.node_name), pod.key))
     return f"; did you mean {best.key}?"

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
-from berth_scheduler.commands.explain.result import Miss, NodeGroup, Rule
-from berth_scheduler.commands.shared.wording import more_of, spelled
+from berth_scheduler.commands.shared.wording import more_of
 from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.framework.codes import SHORTAGES, Code
 from berth_scheduler.framework.profile import Profile
+from berth_scheduler.model.constraints import CORDON
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
 from berth_scheduler.plugins.shared.node_matching import blocking_taints
@@ -17,7 +19,31 @@ from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.view import View
 
-_FIT = NodeResourcesFit.name
+# A reason speaks of several nodes. Most built-in ones are in the past tense, which suits one too.
+_SUITS_ONE_NODE = frozenset(Code) - {
+    Code.REFUSED,
+    Code.UNREADABLE_NODE,
+    Code.UNREADABLE_POD,
+    Code.VOLUME_LIMIT,
+}
+
+
+class Rule(Struct, rename="camel", frozen=True):
+    plugin: str
+    reason: str
+    code: str
+
+
+class NodeGroup(Struct, rename="camel", frozen=True):
+    rules: list[Rule]
+    nodes: list[str]
+
+
+class Miss(Struct, rename="camel", frozen=True):
+    node: str
+    wants: list[str]
+    short: dict[str, int]
+    """Millicores for `cpu`; bytes or a count for all else."""
 
 
 class Misses:
@@ -30,7 +56,9 @@ class Misses:
         # A plugin that refuses outright would hide what the others have to say.
         while filters.refusal:
             plugin, message = filters.refusal
-            self.rules[Rule(plugin.name, message)] = np.ones(len(cluster.nodes), np.bool_)
+            self.rules[Rule(plugin.name, message, Code.REFUSED)] = np.ones(
+                len(cluster.nodes), np.bool_
+            )
             if plugin not in profile.filters:
                 break
             others = [other for other in profile.filters if other is not plugin]
@@ -38,7 +66,7 @@ class Misses:
             filters = Filters(profile, pod, cluster)
         self.refused = bool(self.rules)
         for plugin, rejection, _ in filters.judge().objections:
-            rule = Rule(plugin.name, rejection.reason)
+            rule = Rule(plugin.name, rejection.reason, rejection.code)
             self.rules[rule] = rejection.mask | self.rules.get(rule, False)
 
         nominated = filters.nominated()
@@ -62,7 +90,7 @@ class Misses:
     @cached_property
     def nearest(self) -> Rows:
         """The rejected nodes. A failed rule counts as 1, and a shortfall as the share missing."""
-        rules = [rule.plugin != _FIT for rule in self.rules]
+        rules = [rule.code not in SHORTAGES for rule in self.rules]
         distance = self._failing[:, rules].sum(axis=1).astype(np.float64)
         for name, need in self.needs.items():
             distance += np.clip(1 - self.free[name] / float(need), 0, 1)
@@ -92,13 +120,13 @@ class Misses:
         for name, amount in self.short(row).items():
             yield more_of(name, amount)
         for rule in self.rules_at(row):
-            if rule.plugin == "TaintToleration":
+            if rule.code == Code.TAINT:
                 for taint in blocking_taints(node.taints, self._pod.spec.tolerations):
-                    if not (node.unschedulable and taint.key == "node.kubernetes.io/unschedulable"):
-                        yield f"has the taint {spelled(taint)}"
-            elif rule.plugin == "NodeUnschedulable":
+                    if not (node.unschedulable and taint.key == CORDON.key):
+                        yield f"has the taint {taint}"
+            elif rule.code == Code.CORDONED:
                 yield "is cordoned"
-            elif rule.plugin != _FIT:
+            elif rule.code not in SHORTAGES:
                 said = rule.reason.removeprefix("node(s) ")
-                plural = said != rule.reason and not said.startswith(("had", "did", "unavailable"))
-                yield f"is among the nodes that {said}" if plural else said
+                as_it_is = said == rule.reason or rule.code in _SUITS_ONE_NODE
+                yield said if as_it_is else f"is among the nodes that {said}"

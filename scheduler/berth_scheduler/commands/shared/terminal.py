@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from berth_scheduler.text import printable
+from berth_scheduler.text import counted, printable
+
+MOST_ROWS = 40
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> Iterator[str]:
@@ -14,3 +16,10 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> Iterator[str]:
 
 def joined(lines: Iterable[str]) -> str:
     return "\n".join(map(printable, lines))
+
+
+def rest(total: int, noun: str) -> Iterator[str]:
+    """Ends a list of which at most `MOST_ROWS` entries were shown."""
+    if total > MOST_ROWS:
+        yield f"... and {counted(total - MOST_ROWS, 'more ' + noun)}; -o json lists them all"
+    yield ""

@@ -1,23 +1,7 @@
-"""Small phrases."""
+"""Resources and amounts in messages."""
 
-from collections.abc import Sequence
-
-from berth_scheduler.model.constraints import Taint
 from berth_scheduler.model.quantity import as_quantity
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: Sequence[str], most: int = 4) -> str:
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
-
-
-def spelled(taint: Taint) -> str:
-    return f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
+from berth_scheduler.text import counted
 
 
 def resource_noun(resource: str) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import jinja2
 
-from berth_scheduler.commands.shared.wording import counted
 from berth_scheduler.commands.simulate import wording as words
 from berth_scheduler.commands.simulate.result import NodeResult, SimulationResult
 from berth_scheduler.commands.simulate.text import comparison
+from berth_scheduler.text import counted
 
 MOST_ROWS = 500
 # Up to this many nodes, each is a tile with its name on it.

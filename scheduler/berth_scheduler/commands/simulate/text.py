@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from berth_scheduler.commands.shared.terminal import joined, table
-from berth_scheduler.commands.shared.wording import counted
+from berth_scheduler.commands.shared.terminal import MOST_ROWS, joined, rest, table
 from berth_scheduler.commands.simulate.result import SimulationResult, Usage
 from berth_scheduler.commands.simulate.wording import rounded, verdict, where, worst_first
-
-MOST_ROWS = 40
+from berth_scheduler.text import counted
 
 
 def render(reports: Sequence[SimulationResult]) -> str:
@@ -77,7 +75,7 @@ def _troubles(report: SimulationResult, suffix: str) -> Iterator[str]:
         for workload, leftover in leftovers[:MOST_ROWS]:
             yield f"  {workload.title}, {counted(leftover.count, 'pod')}"
             yield f"    {leftover.reason}"
-        yield from _rest(len(leftovers), "reason")
+        yield from rest(len(leftovers), "reason")
     if report.evictions:
         rows = [[eviction.pod, eviction.node, eviction.by] for eviction in report.evictions]
         yield from _capped([f"PREEMPTED{suffix}", "FROM", "BY"], rows, "pod")
@@ -85,10 +83,4 @@ def _troubles(report: SimulationResult, suffix: str) -> Iterator[str]:
 
 def _capped(header: list[str], rows: list[list[str]], noun: str) -> Iterator[str]:
     yield from table([header, *rows[:MOST_ROWS]])
-    yield from _rest(len(rows), noun)
-
-
-def _rest(total: int, noun: str) -> Iterator[str]:
-    if total > MOST_ROWS:
-        yield f"... and {counted(total - MOST_ROWS, 'more ' + noun)}; -o json lists them all"
-    yield ""
+    yield from rest(len(rows), noun)

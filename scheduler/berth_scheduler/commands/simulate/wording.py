@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from berth_scheduler.commands.shared.wording import counted, some
 from berth_scheduler.commands.simulate.result import SimulationResult, WorkloadResult
 from berth_scheduler.model.quantity import as_quantity, is_extended
+from berth_scheduler.text import counted, some
 
 
 def rounded(resource: str, amount: int) -> str:

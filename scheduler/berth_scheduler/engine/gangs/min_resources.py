@@ -1,14 +1,14 @@
 """A PodGroup's `minResources`: room for members yet to be made, such as Spark's executors."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.quantity import is_scalar
 from berth_scheduler.model.requests import CORE_RESOURCES
-from berth_scheduler.plugins.shared.node_matching import tainted
+from berth_scheduler.plugins.shared.node_matching import cordoned, tainted
 from berth_scheduler.state.cluster import Cluster
 
 
@@ -23,14 +23,14 @@ def outstanding(gang: str, cluster: Cluster) -> Counter[str]:
     return +left
 
 
-def shortfall(gang: str, members: list[Pod], promised: Iterable[str], cluster: Cluster) -> str:
+def shortfall(gang: str, members: Sequence[Pod], promised: Iterable[str], cluster: Cluster) -> str:
     """Say which resources the cluster lacks, on top of what it owes to the `promised` gangs."""
     needs = outstanding(gang, cluster)
     if not needs:
         return ""
     owed = sum((outstanding(other, cluster) for other in promised if other != gang), Counter[str]())
     nodes = cluster.nodes
-    uncordoned = ~nodes.column("cordoned", lambda node: node.unschedulable, np.bool_)
+    uncordoned = ~cordoned(nodes)
     tolerated = np.zeros(len(nodes), np.bool_)
     for tolerations in {pod.spec.tolerations for pod in members}:
         mask = tainted(nodes, tolerations)
@@ -38,7 +38,8 @@ def shortfall(gang: str, members: list[Pod], promised: Iterable[str], cluster: C
     short = []
     for name, amount in sorted(needs.items()):
         if name == "pods" or name in CORE_RESOURCES or is_scalar(name):
-            # Members to come that want GPUs will tolerate taints that the driver does not.
+            # A Spark driver asks for no GPU and tolerates no GPU node's taint, but its executors
+            # will do both. So taints count only for resources that a present member asks for.
             foreign = is_scalar(name) and not any(name in pod.requests for pod in members)
             usable = uncordoned if foreign else uncordoned & tolerated
             if np.maximum(nodes.free(name), 0)[usable].sum() < amount + owed[name]:

@@ -1,6 +1,6 @@
-"""Tries to seat a whole gang in a trial. It changes nothing."""
+"""The search for a gang's nodes: a few strategies, each played in a trial."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from berth_scheduler.engine.attempt import Failure, attempt
 from berth_scheduler.engine.filtering import Filters
-from berth_scheduler.engine.gangs.victims import Assignment, Reprieve, fits, still_fit
-from berth_scheduler.engine.placing import place
+from berth_scheduler.engine.gangs.min_resources import shortfall
+from berth_scheduler.engine.gangs.victims import Assignment, fits, spare_victims, still_fit
+from berth_scheduler.engine.placing import Placement, place
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
@@ -22,73 +23,89 @@ from berth_scheduler.state.cluster import Cluster
 MAX_DOMAINS = 32
 """The most racks, zones or the like to try for members that must stay together."""
 MAX_RETRY_ATTEMPTS = 3000
-"""No further arrangement is begun after this many placements were tried."""
+"""No further strategy is begun after this many attempts."""
 
 
 class GangPlacement(NamedTuple):
-    seats: list[Assignment]
+    needed: int
+    """How many members must get a node at once."""
+    assignments: list[Assignment]
     failures: dict[str, Failure | PluginError]
-    """By pod key, for each member without a seat."""
+    """By pod key, for each member that got no node."""
     objection: str = ""
-    """Why these seats will not do, although there are enough."""
+    """Why the gang cannot start, although enough members have a node."""
+
+    @property
+    def enough(self) -> bool:
+        return len(self.assignments) >= self.needed and not self.objection
+
+    @property
+    def victims(self) -> list[Pod]:
+        return [victim for assignment in self.assignments for victim in assignment.victims]
 
 
-class _Arrangement(NamedTuple):
-    evicting: bool
-    tight: bool
+class _Strategy(NamedTuple):
+    preempts: bool
+    best_fit: bool
     """Take the node with the least room to spare, whatever the scores."""
     confined: frozenset[str] = frozenset()
+    """The keys of the members that may use only the nodes of `domain`."""
     domain: Mask | None = None
 
 
 class GangPlacer:
-    """`objection` is asked inside the trial, once enough members are seated."""
+    """Good for one search. Use it through `place_gang`."""
 
     def __init__(
         self,
-        profiles: Mapping[str, Profile],
-        members: list[Pod],
+        gang: str,
+        members: Sequence[Pod],
         needed: int,
+        promised: Collection[str],
+        profiles: Mapping[str, Profile],
         cluster: Cluster,
         rng: Random,
-        objection: Callable[[], str] = lambda: "",
     ) -> None:
-        self._profiles = profiles
+        self._gang = gang
         self._needed = needed
+        self._promised = promised
+        self._profiles = profiles
         self._cluster = cluster
         self._rng = rng
-        self._objection = objection
         self._attempts = 0
-        self._shortlist: tuple[Spec, Iterator[tuple[str, list[Pod]]]] | None = None
+        self._placements: dict[str, Placement] = {}
+        """By pod key, those of the present trial."""
+        self._runners_up: tuple[Spec, Iterator[tuple[str, list[Pod]]]] | None = None
+        """The nodes, with their victims, that cost as little as the last preempting member's."""
         specs = {pod.spec: pod for pod in members}
         self._varied = len(specs) > 1
-        rank = {spec: self._difficulty(pod) for spec, pod in specs.items()} if self._varied else {}
+        rank = {spec: self._places(pod) for spec, pod in specs.items()} if self._varied else {}
+        # The members with the fewest places go first, or a small one could take a large one's room.
         self._members = sorted(members, key=lambda pod: rank.get(pod.spec, ()))
 
-    def seat(self, may_preempt: bool) -> GangPlacement:
-        """The first arrangement that will do or, if none will, the best one without evictions."""
+    def search(self, may_preempt: bool) -> GangPlacement:
+        """The first placement that is enough or, if none is, the largest one without victims."""
         best: GangPlacement | None = None
-        for evicting in (False, True) if may_preempt and self._outranks_some() else (False,):
+        for preempts in (False, True) if may_preempt and self._outranks_some() else (False,):
             self._attempts = 0
-            for arrangement in self._arrangements(evicting):
-                seating = self._try(arrangement)
-                if self.suffices(seating):
-                    return seating
-                if best is None or (not evicting and len(seating.seats) > len(best.seats)):
-                    best = seating
-                elif evicting:
+            for strategy in self._strategies(preempts):
+                found = self._try(strategy)
+                if found.enough:
+                    return found
+                if best is None or (
+                    not preempts and len(found.assignments) > len(best.assignments)
+                ):
+                    best = found
+                elif preempts:
                     best.failures.update(
-                        (key, _joined(best.failures[key], failure))
-                        for key, failure in seating.failures.items()
+                        (key, _with_plugins_of(best.failures[key], failure))
+                        for key, failure in found.failures.items()
                         if key in best.failures
                     )
                 if self._attempts > MAX_RETRY_ATTEMPTS:
                     break
         assert best
         return best
-
-    def suffices(self, seating: GangPlacement) -> bool:
-        return len(seating.seats) >= self._needed and not seating.objection
 
     def _profile(self, pod: Pod) -> Profile:
         return self._profiles[pod.spec.scheduler_name]
@@ -100,7 +117,7 @@ class GangPlacer:
     def _feasible(self, pod: Pod) -> Mask:
         try:
             return Filters(self._profile(pod), pod, self._cluster).judge().feasible
-        except PluginError:  # Its own attempt will report it.
+        except PluginError:  # The member's own attempt reports the error.
             return np.zeros(len(self._cluster.nodes), np.bool_)
 
     def _copies(self, pod: Pod, room: Callable[[str], Numbers]) -> Numbers:
@@ -108,21 +125,21 @@ class GangPlacer:
         shares = [room(name) / amount for name, amount in {"pods": 1, **pod.requests}.items()]
         return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
 
-    def _difficulty(self, pod: Pod) -> tuple[float, ...]:
-        """Those with the fewest places go first, lest a small member take a large one's room."""
+    def _places(self, pod: Pod) -> tuple[float, ...]:
+        """How many such pods the feasible nodes can take. The second number breaks ties."""
         copies = self._copies(pod, self._cluster.nodes.free)
         return float(np.floor(copies)[self._feasible(pod)].sum()), float(copies.sum())
 
-    def _arrangements(self, evicting: bool) -> Iterator[_Arrangement]:
-        manners = (False, True) if self._varied and not evicting else (False,)
-        yield from (_Arrangement(evicting, tight) for tight in manners)
-
+    def _strategies(self, preempts: bool) -> Iterator[_Strategy]:
+        fittings = (False, True) if self._varied and not preempts else (False,)
+        yield from (_Strategy(preempts, best_fit) for best_fit in fittings)
         nodes = self._cluster.nodes
         terms = {term for pod in self._members for term in pod.spec.pod_rules.affinity}
         mutual = [term for term in terms if any(term.selects(p.labels) for p in self._members)]
         if not mutual or not len(nodes):
             return
-        # The first member's node settles the domain for all, so try the roomiest ones in turn.
+        # With affinity to each other, all members follow the first into its rack or zone, which
+        # may be too small. So try each domain of the narrowest key, the roomiest first.
         key = max(
             sorted(t.topology_key for t in mutual), key=lambda k: len(nodes.domains(k).values)
         )
@@ -132,75 +149,91 @@ class GangPlacer:
             for pod in self._members
             if any(t.selects(pod.labels) or t in pod.spec.pod_rules.affinity for t in mutual)
         ]
-        copies = np.floor(self._copies(confined[0], nodes.allocatable if evicting else nodes.free))
-        if not evicting and (feasible := self._feasible(confined[0])).any():
+        copies = np.floor(self._copies(confined[0], nodes.allocatable if preempts else nodes.free))
+        if not preempts and (feasible := self._feasible(confined[0])).any():
             copies *= feasible
         codes = nodes.domains(key).codes.copy()
         room = np.bincount(codes, copies * (codes != 0))
         keys = frozenset(pod.key for pod in confined)
         for code in np.argsort(-room, kind="stable")[: min(MAX_DOMAINS, np.count_nonzero(room))]:
-            yield from (_Arrangement(evicting, tight, keys, codes == code) for tight in manners)
+            yield from (_Strategy(preempts, best_fit, keys, codes == code) for best_fit in fittings)
 
-    def _try(self, arrangement: _Arrangement) -> GangPlacement:
-        seats: list[Assignment] = []
-        failures: dict[str, Failure | PluginError] = {}
-        waiting = self._members
-        self._shortlist = None
-        with self._cluster.trial():
-            while waiting:  # A member may need another beside it, so go round while that helps.
-                failures.clear()
-                known: dict[Hashable, Failure] = {}
-                seated = len(seats)
-                for pod in waiting:
-                    # Once the gang is lost only the count matters, and its sort tells enough.
-                    lost = len(failures) > len(self._members) - self._needed
-                    shares = self._profile(pod).repeatable and not pod.nominated
-                    result: Assignment | Failure | PluginError | None = (
-                        known.get(_sort_of(pod) if lost else pod.template) if shares else None
-                    )
-                    result = result or self._seat_one(pod, arrangement, len(seats) < self._needed)
-                    if isinstance(result, Assignment):
-                        seats.append(result)
-                        known.clear()
-                        continue
-                    failures[pod.key] = result
-                    if isinstance(result, Failure):
-                        known[pod.template] = known[_sort_of(pod)] = result
-                waiting = [pod for pod in waiting if pod.key in failures] * (len(seats) > seated)
-            if len(seats) < self._needed:
-                return GangPlacement(seats, failures)
-            lean = seats
-            if sum(bool(seat.victims) for seat in seats) > 1:
-                lean = Reprieve(self._profiles, self._cluster, self._rng).of(seats)
-            objection = self._objection()
-        if objection or not any(seat.victims for seat in seats):
-            return GangPlacement(seats, failures, objection)
-        if lean != seats and still_fit(lean, self._profiles, self._cluster):
-            return GangPlacement(lean, failures)
-        # Only these rules can be met by a pod's presence, and so be broken by its eviction.
+    def _try(self, strategy: _Strategy) -> GangPlacement:
+        profiles, cluster = self._profiles, self._cluster
+        with cluster.trial():
+            found = self._assign_all(strategy)
+            if not found.enough:
+                return found
+            fewer = found.assignments
+            if sum(bool(assignment.victims) for assignment in fewer) > 1:
+                fewer = spare_victims(fewer, self._placements, profiles, cluster, self._rng)
+            if objection := shortfall(self._gang, self._members, self._promised, cluster):
+                return found._replace(objection=objection)
+        if not found.victims:
+            return found
+        if fewer != found.assignments and still_fit(fewer, profiles, cluster):
+            return found._replace(assignments=fewer)
+        # Affinity and spread are the only rules that an eviction can break, since only they can
+        # be met by another pod's presence.
         reliant = any(pod.spec.pod_rules.affinity or pod.spec.spread for pod in self._members)
-        if reliant and not still_fit(seats, self._profiles, self._cluster):
-            objection = "a member depends on a pod that another would evict"
-        return GangPlacement(seats, failures, objection)
+        if reliant and not still_fit(found.assignments, profiles, cluster):
+            return found._replace(objection="a member depends on a pod that another would evict")
+        return found
 
-    def _seat_one(
-        self, pod: Pod, arrangement: _Arrangement, essential: bool
+    def _assign_all(self, strategy: _Strategy) -> GangPlacement:
+        found = GangPlacement(self._needed, [], {})
+        self._runners_up = None
+        self._placements.clear()
+        waiting = self._members
+        # A member may need another member beside it. So those that fail get another round, for as
+        # long as each round places someone.
+        while waiting:
+            placed = len(found.assignments)
+            self._assign_each(waiting, strategy, found)
+            if len(found.assignments) == placed:
+                break
+            waiting = [pod for pod in waiting if pod.key in found.failures]
+        return found
+
+    def _assign_each(self, pods: list[Pod], strategy: _Strategy, found: GangPlacement) -> None:
+        found.failures.clear()
+        known: dict[Hashable, Failure] = {}  # The failures since the last member was placed.
+        for pod in pods:
+            # Once too many have failed, the gang cannot start and only the count of those that fit
+            # is wanted. Members that differ only in labels may then share a failure.
+            hopeless = len(found.failures) > len(self._members) - self._needed
+            shares = self._profile(pod).repeatable and not pod.nominated
+            result: Assignment | Failure | PluginError | None = (
+                known.get(_likeness(pod) if hopeless else pod.template) if shares else None
+            )
+            result = result or self._assign(pod, strategy, len(found.assignments) < self._needed)
+            if isinstance(result, Assignment):
+                found.assignments.append(result)
+                known.clear()
+                continue
+            found.failures[pod.key] = result
+            if isinstance(result, Failure):
+                known[pod.template] = known[_likeness(pod)] = result
+
+    def _assign(
+        self, pod: Pod, strategy: _Strategy, below_minimum: bool
     ) -> Assignment | Failure | PluginError:
         profile, cluster = self._profile(pod), self._cluster
-        within = arrangement.domain if pod.key in arrangement.confined else None
+        within = strategy.domain if pod.key in strategy.confined else None
         self._attempts += 1
         victims: list[Pod] = []
         try:
-            if arrangement.tight:
+            if strategy.best_fit:
                 within = self._tightest(pod, within)
             result = attempt(profile, pod, cluster, self._rng, within=within, may_preempt=False)
-            if isinstance(result, Failure) and arrangement.evicting and essential:
-                result, victims = self._make_room(pod, within)
+            if isinstance(result, Failure) and strategy.preempts and below_minimum:
+                result, victims = self._preempt(pod, within)
             if isinstance(result, Failure):
                 return result
-            place(profile, pod, result, cluster)
+            self._placements[pod.key] = place(profile, pod, result, cluster)
         except PluginError as error:
-            for victim in victims:  # Or the next member would take room that nobody frees.
+            # These victims will not be evicted after all, so later members must not get their room.
+            for victim in victims:
                 cluster.put_pod(victim)
             return error
         return Assignment(pod, result, victims)
@@ -213,14 +246,14 @@ class GangPlacer:
         mask: Mask = feasible & (copies == copies[feasible].min())
         return mask
 
-    def _make_room(self, pod: Pod, within: Mask | None) -> tuple[Node | Failure, list[Pod]]:
+    def _preempt(self, pod: Pod, within: Mask | None) -> tuple[Node | Failure, list[Pod]]:
         cluster = self._cluster
-        if not (choice := self._shortlisted(pod)):
+        if not (choice := self._next_runner_up(pod)):
             result = attempt(self._profile(pod), pod, cluster, self._rng, within=within)
             if not (isinstance(result, Failure) and (eviction := result.eviction)):
                 return result, []
             choice = eviction.node_name, eviction.victims
-            self._shortlist = pod.spec, eviction.equals
+            self._runners_up = pod.spec, eviction.runners_up
         node_name, victims = choice
         for victim in victims:
             self._evict(victim)
@@ -228,38 +261,41 @@ class GangPlacer:
         assert node
         return node, victims
 
-    def _shortlisted(self, pod: Pod) -> tuple[str, list[Pod]] | None:
-        """A node that was as cheap for the last member: a search for each would take seconds."""
+    def _next_runner_up(self, pod: Pod) -> tuple[str, list[Pod]] | None:
+        """Reuse the last member's search for victims. One for each member would take seconds."""
         cluster = self._cluster
-        spec, choices = self._shortlist or (None, iter(()))
+        spec, choices = self._runners_up or (None, iter(()))
         if spec is pod.spec and (choice := next(choices, None)):
             with cluster.trial():
                 for victim in choice[1]:
                     cluster.delete(Kind.POD, victim.key)
                 if fits(self._profile(pod), pod, choice[0], cluster):
                     return choice
-        self._shortlist = None
+        self._runners_up = None
         return None
 
     def _evict(self, victim: Pod) -> None:
+        """The runners-up are dropped when this eviction makes their victims cost more."""
         cluster, objects = self._cluster, self._cluster.objects
         cluster.delete(Kind.POD, victim.key)
         for budget in objects.selecting(objects.budgets, victim.namespace, victim.labels):
             cluster.put_record(Kind.BUDGET, replace(budget, allowed=budget.allowed - 1))
-            if budget.allowed == 1:  # What was as cheap may now breach it.
-                self._shortlist = None
+            if budget.allowed == 1:
+                self._runners_up = None
         if victim.gang:
-            self._shortlist = None
+            self._runners_up = None
 
 
-def _sort_of(pod: Pod) -> Hashable:
-    """A pod that its own affinity selects may go first, where others of its spec may not."""
+def _likeness(pod: Pod) -> Hashable:
+    """The spec, and whether the pod matches its own affinity, which lets it start anywhere."""
     terms = pod.spec.pod_rules.affinity
     return (pod.spec, all(term.selects(pod.labels) for term in terms)) if terms else pod.spec
 
 
-def _joined(one: Failure | PluginError, other: Failure | PluginError) -> Failure | PluginError:
-    """Curing what stopped preemption is a reason to try again too."""
-    if isinstance(one, Failure) and isinstance(other, Failure):
-        return one._replace(plugins=one.plugins | other.plugins)
-    return one
+def _with_plugins_of(
+    failure: Failure | PluginError, preempting: Failure | PluginError
+) -> Failure | PluginError:
+    """The gang must also be woken by a change to a plugin that objected only with victims gone."""
+    if isinstance(failure, Failure) and isinstance(preempting, Failure):
+        return failure._replace(plugins=failure.plugins | preempting.plugins)
+    return failure

@@ -1,4 +1,4 @@
-"""A gang's seats, and a second look at their victims, who were chosen for one member at a time."""
+"""A second look at a gang's victims, which were chosen for one member at a time."""
 
 from collections.abc import Mapping
 from random import Random
@@ -8,7 +8,7 @@ import numpy as np
 
 from berth_scheduler.engine.attempt import attempt
 from berth_scheduler.engine.filtering import Filters
-from berth_scheduler.engine.placing import place
+from berth_scheduler.engine.placing import Placement, place, release
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
@@ -29,14 +29,16 @@ def fits(profile: Profile, pod: Pod, node_name: str, cluster: Cluster) -> bool:
     return bool(Filters(profile, pod, cluster).judge(row).feasible_count)
 
 
-def still_fit(seats: list[Assignment], profiles: Mapping[str, Profile], cluster: Cluster) -> bool:
-    """Whether the members can take these seats, in order, once all the victims have gone."""
+def still_fit(
+    assignments: list[Assignment], profiles: Mapping[str, Profile], cluster: Cluster
+) -> bool:
+    """Whether the members can take their nodes, in order, once all the victims have gone."""
     with cluster.trial():
-        for seat in seats:
-            for victim in seat.victims:
+        for assignment in assignments:
+            for victim in assignment.victims:
                 cluster.delete(Kind.POD, victim.key)
         try:
-            for pod, node, _ in seats:
+            for pod, node, _ in assignments:
                 profile = profiles[pod.spec.scheduler_name]
                 if not fits(profile, pod, node.name, cluster):
                     return False
@@ -46,56 +48,79 @@ def still_fit(seats: list[Assignment], profiles: Mapping[str, Profile], cluster:
     return True
 
 
-class Reprieve:
-    """Works in the trial in which the members were seated. Check its result with `still_fit`."""
+def spare_victims(
+    assignments: list[Assignment],
+    placements: dict[str, Placement],
+    profiles: Mapping[str, Profile],
+    cluster: Cluster,
+    rng: Random,
+) -> list[Assignment]:
+    """The same members, without the victims that other members' victims have made needless.
 
-    def __init__(self, profiles: Mapping[str, Profile], cluster: Cluster, rng: Random) -> None:
+    Call it in the trial that holds the `placements`, and check its result with `still_fit`.
+    """
+    sparing = _Sparing(placements, profiles, cluster, rng)
+    try:
+        return [sparing.reconsider(each) if each.victims else each for each in assignments]
+    except PluginError:
+        return assignments
+
+
+class _Sparing:
+    def __init__(
+        self,
+        placements: dict[str, Placement],
+        profiles: Mapping[str, Profile],
+        cluster: Cluster,
+        rng: Random,
+    ) -> None:
         self._profiles = profiles
         self._cluster = cluster
         self._rng = rng
-        self._seated: dict[str, list[Pod]] = {}
+        self._on_node: dict[str, dict[str, Placement]] = {}
+        for key, placement in placements.items():
+            self._on_node.setdefault(placement.node.name, {})[key] = placement
 
-    def of(self, seats: list[Assignment]) -> list[Assignment]:
-        """The same members, less the victims that other members' victims have made needless."""
-        for seat in seats:
-            self._seated.setdefault(seat.node.name, []).append(seat.pod)
-        try:
-            return [self._reconsider(seat) if seat.victims else seat for seat in seats]
-        except PluginError:
-            return seats
-
-    def _reconsider(self, seat: Assignment) -> Assignment:
-        pod, node, victims = seat
-        cluster, neighbours = self._cluster, self._seated[node.name]
-        if len(neighbours) > 1:
+    def reconsider(self, assignment: Assignment) -> Assignment:
+        pod, node, victims = assignment
+        if len(self._on_node[node.name]) > 1:
             victims = [victim for victim in victims if not self._put_back([victim], node)]
             if not victims:
                 return Assignment(pod, node, [])
-        neighbours.remove(pod)
-        cluster.forget(pod)
+        # Victims of other members may have freed room for this one on another node.
+        self._release(pod, node)
         if self._put_back(victims, node):
-            profile = self._profiles[pod.spec.scheduler_name]
-            other = attempt(profile, pod, cluster, self._rng, may_preempt=False)
+            other = attempt(self._profile(pod), pod, self._cluster, self._rng, may_preempt=False)
             if isinstance(other, Node):
                 node, victims = other, []
             self._remove(victims)
-        cluster.assume(pod, node.name)
-        self._seated.setdefault(node.name, []).append(pod)
+        self._place(pod, node)
         return Assignment(pod, node, victims)
 
     def _put_back(self, victims: list[Pod], node: Node) -> bool:
-        """Unless a member on their node would then no longer fit."""
-        cluster = self._cluster
+        """Return the victims to their node, unless a member there would then no longer fit."""
         for victim in victims:
-            cluster.put_pod(victim)
-        for pod in {pod.spec: pod for pod in self._seated[node.name]}.values():
-            with cluster.trial():
-                cluster.forget(pod)
-                stays = fits(self._profiles[pod.spec.scheduler_name], pod, node.name, cluster)
+            self._cluster.put_pod(victim)
+        members = (placement.pod for placement in self._on_node[node.name].values())
+        for pod in {pod.spec: pod for pod in members}.values():
+            self._release(pod, node)
+            stays = fits(self._profile(pod), pod, node.name, self._cluster)
             if not stays:
                 self._remove(victims)
+            self._place(pod, node)
+            if not stays:
                 return False
         return True
+
+    def _profile(self, pod: Pod) -> Profile:
+        return self._profiles[pod.spec.scheduler_name]
+
+    def _place(self, pod: Pod, node: Node) -> None:
+        placement = place(self._profile(pod), pod, node, self._cluster)
+        self._on_node.setdefault(node.name, {})[pod.key] = placement
+
+    def _release(self, pod: Pod, node: Node) -> None:
+        release(self._on_node[node.name].pop(pod.key), self._cluster)
 
     def _remove(self, victims: list[Pod]) -> None:
         for victim in victims:

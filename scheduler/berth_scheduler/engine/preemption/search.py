@@ -30,10 +30,8 @@ class Candidate(NamedTuple):
     node_name: str
     victims: list[Pod]
     """Most important first."""
-    tied: Rows
-    """The rows of every node that was as good, this one included."""
-    equals: Iterator[tuple[str, list[Pod]]]
-    """The other nodes, with their victims, that only lost on start time or by chance."""
+    runners_up: Iterator[tuple[str, list[Pod]]]
+    """The other nodes, with their victims, that lost only on start time or by chance."""
 
 
 class NoCandidate(NamedTuple):
@@ -43,7 +41,7 @@ class NoCandidate(NamedTuple):
     keeps_nomination: bool = False
 
 
-class _Pool:
+class _Evictable:
     """The pods below a priority on some nodes, as flat arrays: by node, most important first."""
 
     def __init__(self, ranking: Ranking, rows: Rows, lower: Mask) -> None:
@@ -108,16 +106,18 @@ def preempt(
     if not some.any():
         return NoCandidate(unavailable(len(evictable), reasons))
 
-    pool = _Pool(ranking, rows[some], lower[some])
-    emptied = View(cluster.subset(pool.rows), pool.delta(-1, np.arange(len(pool.ids))))
-    nominated = filters.nominated(pool.rows)
+    lower_pods = _Evictable(ranking, rows[some], lower[some])
+    emptied = View(
+        cluster.subset(lower_pods.rows), lower_pods.delta(-1, np.arange(len(lower_pods.ids)))
+    )
+    nominated = filters.nominated(lower_pods.rows)
     verdict = filters.judge_view(emptied, nominated)
     if verdict.feasible_count:
-        places = np.flatnonzero(verdict.feasible[pool.positions])
-        breaches = _breaches(pool, cluster)
-        victims = _victims(pool, places, breaches, filters, emptied, nominated)
+        places = np.flatnonzero(verdict.feasible[lower_pods.positions])
+        breaches = _breaches(lower_pods, cluster)
+        victims = _victims(lower_pods, places, breaches, filters, emptied, nominated)
         if len(victims):
-            return _choose(pool, victims, breaches, cluster, rng)
+            return _choose(lower_pods, victims, breaches, cluster, rng)
     report = verdict.report()
     message = unavailable(len(evictable), reasons + report.reasons)
     return NoCandidate(message, frozenset(report.plugins))
@@ -132,22 +132,22 @@ def _spare_own_gang(pod: Pod, rows: Rows, lower: Mask, cluster: Cluster) -> None
                 lower[rows == row, cluster.ranking().pods[row].index(member)] = False
 
 
-def _breaches(pool: _Pool, cluster: Cluster) -> tuple[Mask, Mask]:
+def _breaches(lower_pods: _Evictable, cluster: Cluster) -> tuple[Mask, Mask]:
     """Which pods' loss would exceed a disruption budget, and which would break a gang."""
     budgets, counted = disruption_allowances(cluster)
     exempt = [
         (place, number)
         for pod, number in counted
-        if (place := pool.place_of(pod, cluster.nodes.row_of(pod.node_name))) is not None
+        if (place := lower_pods.place_of(pod, cluster.nodes.row_of(pod.node_name))) is not None
     ]
     return (
-        budgets.exceeded(pool.positions, pool.ids, exempt),
-        gang_allowances(cluster).exceeded(pool.positions, pool.ids),
+        budgets.exceeded(lower_pods.positions, lower_pods.ids, exempt),
+        gang_allowances(cluster).exceeded(lower_pods.positions, lower_pods.ids),
     )
 
 
 def _victims(
-    pool: _Pool,
+    lower_pods: _Evictable,
     places: Rows,
     breaches: tuple[Mask, Mask],
     filters: Filters,
@@ -158,27 +158,33 @@ def _victims(
     over_budget, breaks_gang = breaches
     if over_budget.any() or breaks_gang.any():
         places = places[
-            np.lexsort((~breaks_gang[places], ~over_budget[places], pool.positions[places]))
+            np.lexsort((~breaks_gang[places], ~over_budget[places], lower_pods.positions[places]))
         ]
-    turns = ranks(pool.positions[places]).astype(np.uint16)  # Small integers sort in linear time.
+    turns = ranks(lower_pods.positions[places]).astype(
+        np.uint16
+    )  # Small integers sort in linear time.
     rounds = np.split(places[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1])
-    victim = np.zeros(len(pool.ids), np.bool_)
+    victim = np.zeros(len(lower_pods.ids), np.bool_)
     for returning in rounds:
-        trial = View(view, pool.delta(1, returning))
+        trial = View(view, lower_pods.delta(1, returning))
         rejected = filters.judge_view(trial, nominated).rejected
-        lost = None if rejected is None else rejected[pool.positions[returning]]
+        lost = None if rejected is None else rejected[lower_pods.positions[returning]]
         if lost is None or not lost.any():
             view = trial
         else:
             victim[returning[lost]] = True
-            view = View(view, pool.delta(1, returning[~lost]))
+            view = View(view, lower_pods.delta(1, returning[~lost]))
     return np.flatnonzero(victim)
 
 
 def _choose(
-    pool: _Pool, victims: Rows, breaches: tuple[Mask, Mask], cluster: Cluster, rng: Random
+    lower_pods: _Evictable,
+    victims: Rows,
+    breaches: tuple[Mask, Mask],
+    cluster: Cluster,
+    rng: Random,
 ) -> Candidate:
-    positions, priorities = pool.positions[victims], pool.priorities(victims)
+    positions, priorities = lower_pods.positions[victims], lower_pods.priorities(victims)
     firsts = np.flatnonzero(np.diff(positions, prepend=-1))  # Each node's most important victim.
     best = np.arange(len(firsts))
     for cost in (
@@ -188,16 +194,18 @@ def _choose(
         np.diff(firsts, append=len(victims)),
     ):
         best = best[cost[best] == cost[best].min()]
-    started = pool.start_times(victims[firsts[best]])
+    started = lower_pods.start_times(victims[firsts[best]])
     latest = best[started == started.max()]
     chosen = any_of(latest, rng)
     ends = np.append(firsts[1:], len(victims))
 
     def on(candidate: int) -> tuple[str, list[Pod]]:
-        name = cluster.nodes[pool.rows[positions[firsts[candidate]]]].name
-        return name, [pool.pod(place) for place in victims[firsts[candidate] : ends[candidate]]]
+        name = cluster.nodes[lower_pods.rows[positions[firsts[candidate]]]].name
+        return name, [
+            lower_pods.pod(place) for place in victims[firsts[candidate] : ends[candidate]]
+        ]
 
-    def equals() -> Iterator[tuple[str, list[Pod]]]:
+    def runners_up() -> Iterator[tuple[str, list[Pod]]]:
         yield from (on(i) for i in best[np.argsort(-started, kind="stable")] if i != chosen)
 
-    return Candidate(*on(chosen), pool.rows[positions[firsts[latest]]], equals())
+    return Candidate(*on(chosen), runners_up())

@@ -36,7 +36,7 @@ class QueueEntry:
         """It completes a gang that is partly bound, so it goes before all others."""
         self.place: Place = "taken"
         self.ticket = 0
-        """Tells its live heap item from those it left behind."""
+        """Changes with each move. A heap item that carries an older ticket is out of date."""
         self.queued_at = self.since = self.skipped_backoff_until = now
         self.attempts = self.errors = 0
         self.ready_at = now
@@ -47,7 +47,7 @@ class QueueEntry:
 
 
 class _Heap:
-    """Entries leave by getting a new ticket; what they leave behind is dropped later."""
+    """Removing from the middle of a heap is slow, so out-of-date items are skipped instead."""
 
     def __init__(self) -> None:
         self._items: list[tuple[Any, ...]] = []
@@ -70,7 +70,7 @@ class _Heap:
 class Queue:
     def __init__(self) -> None:
         self.entries: dict[str, QueueEntry] = {}
-        self.parking = UnschedulablePods()
+        self.unschedulable = UnschedulablePods()
         self.sizes: Counter[Place] = Counter()
         self.arrivals: Counter[tuple[Place, str]] = Counter()
         """How many pods have entered each place, by cause."""
@@ -91,7 +91,7 @@ class Queue:
 
     def _move(self, entry: QueueEntry, place: Place, cause: str) -> None:
         if entry.place == "unschedulable":
-            self.parking.leave(entry.key)
+            self.unschedulable.leave(entry.key)
         self.sizes[entry.place] -= 1
         self.sizes[place] += 1
         if cause:
@@ -100,7 +100,7 @@ class Queue:
         entry.ticket = next(self._tickets)
 
     def take(self, entry: QueueEntry) -> None:
-        """Out of every line, for an attempt or a bind."""
+        """Take the pod out of every queue, for an attempt or a bind."""
         self._move(entry, "taken", "")
 
     def gate(self, entry: QueueEntry, cause: str) -> None:
@@ -111,14 +111,15 @@ class Queue:
         self._active.push(entry, not entry.urgent, -entry.priority, entry.since)
 
     def wake(self, entry: QueueEntry, cause: str, now: float) -> None:
-        """Line a pod up for its next attempt, through what is left of its backoff."""
+        """Make the pod active, or put it in backoff if that is not over."""
         if entry.not_before > now:
             self._move(entry, "backoff", cause)
             self._timers.push(entry, entry.not_before)
         elif entry.ready_at <= now or entry.urgent:
             self.activate(entry, cause)
         elif entry.skipped_backoff_until <= now:
-            # Once a period it skips the backoff, so that freed room does not go to a lesser pod.
+            # If the pod waited out its backoff, one of lower priority could take the room that
+            # woke it. So it skips the backoff, but only once in each period, or it could spin.
             entry.skipped_backoff_until = entry.ready_at
             self.activate(entry, cause)
         else:
@@ -130,11 +131,11 @@ class Queue:
         self,
         entry: QueueEntry,
         until: float,
-        bay_key: Hashable,
+        group_key: Hashable,
         retries: Callable[[], Iterable[tuple[str, Retry]]],
     ) -> None:
         self._move(entry, "unschedulable", "ScheduleAttemptFailure")
-        self.parking.park(entry.key, bay_key, retries)
+        self.unschedulable.park(entry.key, group_key, retries)
         self._timers.push(entry, until)
 
     def pop(self, now: float) -> QueueEntry | None:

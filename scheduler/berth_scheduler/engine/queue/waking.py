@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from berth_scheduler.engine.queue.scheduling_queue import Queue
 from berth_scheduler.engine.queue.unschedulable import ANY_CHANGE
 from berth_scheduler.framework.contract import Plugin
-from berth_scheduler.framework.retries import Change, PodEvent, Retry
+from berth_scheduler.framework.retries import Change, NodeEvent, PodEvent, Retry
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
@@ -29,7 +29,7 @@ def retries_for(
     """What to wake a pod for. `awaited_nodes` are where its victims are on their way out."""
 
     def not_just_one_victim(change: Change) -> bool:
-        """Each victim is needed, so an attempt before the last has gone only costs writes."""
+        """The pod needs all its victims gone, so an attempt before then would only cost writes."""
         ours = any(victim.uid == change.old.uid for victim in victims)
         return not (ours and any(map(cluster.current, victims)))
 
@@ -38,11 +38,12 @@ def retries_for(
         try:
             retries = plugin.retry_on(pod, cluster.nodes)
             named = None if retries is None else [(str(retry.on), retry) for retry in retries]
-        except Exception:  # A faulty hint costs attempts, and never strands a pod.
+        except Exception:  # Without its hints the pod wakes on any change, and is not stranded.
             named = None
         filed += [(ANY_CHANGE, Retry(Kind.NODE))] if named is None else named
     if awaited_nodes:
-        # Other pods' victims make room for those pods. Waking for each would be quadratic.
+        # The room of another preemptor's victim is kept for that preemptor. Waking every preemptor
+        # for every victim would be quadratic, so these hints hear only of other removals.
         filed = [(_UNPLANNED_REMOVAL if e == PodEvent.REMOVED else e, r) for e, r in filed]
         clue = tuple(map(_node_key, awaited_nodes))
         filed.append((PodEvent.REMOVED, Retry(PodEvent.REMOVED, not_just_one_victim, [clue])))
@@ -57,7 +58,7 @@ def _cause(kind: Kind, old: object, new: object) -> str:
 class Waker:
     def __init__(self, queue: Queue, cluster: Cluster, clock: Callable[[], float]) -> None:
         self._queue = queue
-        self._parking = queue.parking
+        self._unschedulable = queue.unschedulable
         self._cluster = cluster
         self._clock = clock
 
@@ -68,14 +69,14 @@ class Waker:
                 self._queue.wake(entry, cause, self._clock())
 
     def anything_changed(self, cause: str) -> None:
-        if self._parking.awaits(ANY_CHANGE):
+        if self._unschedulable.awaits(ANY_CHANGE):
             self._notify(ANY_CHANGE, Change(None, None), (), cause)
 
-    def _notify(self, event: str, change: Change, traits: Iterable[Hashable], cause: str) -> None:
-        self.wake(self._parking.helped_by(event, change, traits), cause)
+    def _notify(self, event: str, change: Change, keys: Iterable[Hashable], cause: str) -> None:
+        self.wake(self._unschedulable.helped_by(event, change, keys), cause)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if not self._parking:
+        if not self._unschedulable:
             return
         was_on = old and (old.node_name or old.nominated)
         is_on = new and (new.node_name or new.nominated)
@@ -91,7 +92,7 @@ class Waker:
             return
         events = [event, _UNPLANNED_REMOVAL] if change.old and not pod.preempted else [event]
         for name in events:
-            if self._parking.awaits(name):
+            if self._unschedulable.awaits(name):
                 self._notify(
                     name, change, [*pod.template.keys(), _node_key(change.node.name)], event
                 )
@@ -99,7 +100,9 @@ class Waker:
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         cause = _cause(Kind.NODE, old, new)
-        if (node := new or old) and not (old and new and old.places_like(new)):
+        if old and new and old.places_like(new):
+            self._notify(NodeEvent.OTHER_UPDATE, Change(old, new, new), [new.name], cause)
+        elif node := new or old:
             self._notify(Kind.NODE, Change(old, new, new), [node.name], cause)
             if old is None:  # Pods that were bound to it before it was seen start to count.
                 for pod in node.pods:
@@ -110,6 +113,6 @@ class Waker:
         self.anything_changed(cause)
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
-        if self._parking and (record := new or old):
+        if self._unschedulable and (record := new or old):
             self._notify(kind, Change(old, new), [record.key], _cause(kind, old, new))
             self.anything_changed(_cause(kind, old, new))

@@ -17,7 +17,7 @@ def _admitted(requirement: Requirement, domains: Domains) -> Mask:
     if requirement.operator in ("Gt", "Lt"):
         verdicts = np.array([requirement.admits(value) for value in domains.values])
     else:
-        # The values it does not list all fare alike, and host names number in the thousands.
+        # Host names number in the thousands, so judge once for all values that are not listed.
         verdicts = np.full(len(domains.values), requirement.admits(_UNNAMED))
         for value in (None, *requirement.values):
             if value in domains.code_of:
@@ -58,6 +58,10 @@ def unwanted(nodes: Nodes, rules: NodeRules) -> Mask:
         return mask
 
     return nodes.pick(nodes.memo(("unwanted", rules.required), compute))
+
+
+def cordoned(nodes: Nodes) -> Mask:
+    return nodes.column("cordoned", lambda node: node.unschedulable, np.bool_)
 
 
 def blocking_taints(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> list[Taint]:

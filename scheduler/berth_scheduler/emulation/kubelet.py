@@ -1,0 +1,149 @@
+"""What a kubelet does with a pod that names its node. No scheduler sees such a pod.
+
+The kubelet checks less than a scheduler does, never waits, and knows nothing of nominations.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from berth_scheduler.framework.contract import Plugin, Unschedulable
+from berth_scheduler.framework.readable import Readable
+from berth_scheduler.model.constraints import Taint, untolerated
+from berth_scheduler.model.node import Node
+from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod
+from berth_scheduler.model.quantity import Amounts, is_extended
+from berth_scheduler.plugins.node_affinity import NodeAffinity
+from berth_scheduler.plugins.node_ports import NodePorts
+from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit, shortage_reason
+from berth_scheduler.state.cluster import Cluster
+
+_FIT, _AFFINITY, _PORTS, _READABLE = NodeResourcesFit(), NodeAffinity(), NodePorts(), Readable()
+
+
+class PinnedNode:
+    """One kubelet's verdict on one pod. Read it before the cluster next changes.
+
+    The kubelet runs these built-in filters, whatever the scheduler's profile is.
+    """
+
+    def __init__(self, pod: Pod, node: Node, cluster: Cluster) -> None:
+        self.pod = pod
+        self.node = node
+        self._all = cluster.nodes
+        self._own = cluster.subset(np.array([cluster.nodes.row_of(node.name)]))
+        self.missing = [
+            name
+            for name in pod.spec.requests.asked
+            if name not in node.allocatable and is_extended(name)
+        ]
+        """The extended resources that the node does not list. The pod starts without them."""
+        self.needs = {name: n for name, n in _FIT.needs(pod).items() if name not in self.missing}
+        self.free = {
+            name: int(self._own.free(name)[0]) if name in node.allocatable else 0
+            for name in self.needs
+        }
+        self.room = max(0, min(self.free[name] // need for name, need in self.needs.items()))
+        """How many such pods there are resources for."""
+
+    @cached_property
+    def mismatch(self) -> list[str]:
+        """How the node fails the pod's `nodeSelector` or required node affinity."""
+        return self._reasons_of(_AFFINITY)
+
+    @cached_property
+    def port_conflict(self) -> list[str]:
+        return self._reasons_of(_PORTS)
+
+    @cached_property
+    def no_execute_taints(self) -> list[Taint]:
+        """Those that the pod does not tolerate. The kubelet ignores taints of other effects."""
+        taints = [taint for taint in self.node.taints if taint.effect == "NoExecute"]
+        return untolerated(taints, self.pod.spec.tolerations)
+
+    @cached_property
+    def victims(self) -> list[Pod]:
+        """The pods that the kubelet evicts for a critical pod that lacks nothing but room."""
+        if self.room or not _is_critical(self.pod) or self._other_reasons():
+            return []
+        return _choose_victims(self.pod, self._shortfall(), self.node.pods)
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """Why the pod will not run there. Empty if it will, once the `victims` have gone."""
+        short = () if self.victims else map(shortage_reason, self._shortfall())
+        return list(dict.fromkeys([*self._reasons_of(_READABLE), *short, *self._other_reasons()]))
+
+    def _shortfall(self) -> dict[str, int]:
+        return {name: n - self.free[name] for name, n in self.needs.items() if n > self.free[name]}
+
+    def _other_reasons(self) -> list[str]:
+        taints = [f"NoExecute taint {taint.key}" for taint in self.no_execute_taints]
+        return [*self.mismatch, *self.port_conflict, *taints]
+
+    def _reasons_of(self, plugin: Plugin) -> list[str]:
+        try:
+            check = plugin.prepare(self.pod, self._all)
+        except Unschedulable as refusal:
+            return [str(refusal)]
+        return [each.reason for each in check(self._own) if each.mask[0]] if check else []
+
+
+def admit(pod: Pod, node: Node, cluster: Cluster) -> PinnedNode:
+    """It changes nothing. The pod must not count on the node yet."""
+    return PinnedNode(pod, node, cluster)
+
+
+def _is_critical(pod: Pod) -> bool:
+    return pod.template.mirror or pod.priority >= SYSTEM_CRITICAL
+
+
+def _choose_victims(critical: Pod, shortfall: Amounts, pods: Iterable[Pod]) -> list[Pod]:
+    """None if evicting all that may go is not enough.
+
+    Each QoS class gives up only what the classes below it could not cover if they went whole.
+    """
+    by_class: tuple[list[Pod], ...] = [], [], []
+    for pod in pods:
+        if not _is_critical(pod) or pod.priority < critical.priority:
+            by_class[_qos_rank(pod)].append(pod)
+    if _less(shortfall, chain(*by_class)):
+        return []
+    victims: list[Pod] = []
+    for rank in (2, 1, 0):
+        victims += _nearest(by_class[rank], _less(shortfall, chain(victims, *by_class[:rank])))
+    return victims
+
+
+def _qos_rank(pod: Pod) -> int:
+    """0 for BestEffort, 1 for Burstable and 2 for Guaranteed."""
+    if pod.spec.limits and pod.spec.limits.guaranteed:
+        return 2
+    return int("cpu" in pod.requests or "memory" in pod.requests)
+
+
+def _nearest(pods: list[Pod], shortfall: Amounts) -> Iterator[Pod]:
+    """Again and again, the pod that leaves the least missing. Of equals, the smallest."""
+
+    def cost(pod: Pod) -> tuple[float, int, int]:
+        distance = sum(
+            (left / shortfall[name]) ** 2 for name, left in _less(shortfall, [pod]).items()
+        )
+        return distance, pod.requests.get("memory", 0), pod.requests.get("cpu", 0)
+
+    pods = pods.copy()
+    while shortfall:
+        pods.remove(victim := min(pods, key=cost))
+        shortfall = _less(shortfall, [victim])
+        yield victim
+
+
+def _less(shortfall: Amounts, gone: Iterable[Pod]) -> dict[str, int]:
+    """What is still missing once these pods have gone."""
+    left = dict(shortfall)
+    for pod in gone:
+        for name in left:
+            left[name] -= 1 if name == "pods" else pod.requests.get(name, 0)
+    return {name: amount for name, amount in left.items() if amount > 0}
