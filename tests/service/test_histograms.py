@@ -1,17 +1,58 @@
-import random
+"""Dashboards made for kube-scheduler depend on these names, labels and buckets."""
 
-import prometheus_client
+import pytest
 
-from berth_scheduler.service.histograms import Histogram
+from berth_scheduler.kube.mirror import Mirror
+from berth_scheduler.service.metrics import Metrics
+from berth_scheduler.state.cluster import Cluster
 
 
-def test_samples_equal_the_librarys():
-    rng, bounds = random.Random(1), [0.25, 0.5, 1, 2]
-    ours = Histogram("h", "text", 0.25, 4, "kind")
-    theirs = prometheus_client.Histogram("h", "text", ["kind"], buckets=bounds, registry=None)
-    for value in [*bounds, 0, *(rng.uniform(0, 3) for _ in range(200))]:
-        kind = rng.choice("ab")
-        ours.add(kind).observe(value)
-        theirs.labels(kind).observe(value)
-    expected = [s for s in theirs.collect()[0].samples if not s.name.endswith("_created")]
-    assert ours.family().samples == expected
+@pytest.fixture
+def metrics():
+    return Metrics(Mirror(None, Cluster()), ["a", "b"], "lease")
+
+
+def samples(metrics):
+    return [sample for family in metrics.registry.collect() for sample in family.samples]
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "series", "first", "last"),
+    [
+        ("scheduling_algorithm_duration_seconds", "", 1, 0.00003125, 16.384),
+        ("preemption_victims", "", 1, 1, 64),
+        ("pod_scheduling_attempts", "", 1, 1, 16),
+        ("pod_scheduling_sli_duration_seconds", "attempts", 15, 0.01, 5242.88),
+        ("scheduling_attempt_duration_seconds", "result profile", 6, 0.001, 16.384),
+        (
+            "framework_extension_point_duration_seconds",
+            "extension_point status profile",
+            8,
+            0.0001,
+            0.2048,
+        ),
+    ],
+)
+def test_every_series_exists_from_the_start(metrics, name, labels, series, first, last):
+    buckets = [each for each in samples(metrics) if each.name == f"scheduler_{name}_bucket"]
+    assert {frozenset(each.labels) for each in buckets} == {frozenset(["le", *labels.split()])}
+    *bounds, infinity = sorted({float(each.labels["le"]) for each in buckets})
+    assert (bounds[0], bounds[-1], infinity) == (first, last, float("inf"))
+    assert bounds[1:] == [2 * bound for bound in bounds[:-1]]
+    assert len(buckets) == series * (len(bounds) + 1)
+
+
+def test_attempts_are_counted_by_result_and_profile(metrics):
+    for seconds in (0.002, 1000):
+        metrics.attempt("error", "b", seconds)
+    counted = [
+        each for each in samples(metrics) if each.name == "scheduler_schedule_attempts_total"
+    ]
+    assert len(counted) == 6
+    assert [(each.labels, each.value) for each in counted if each.value] == [
+        ({"result": "error", "profile": "b"}, 2)
+    ]
+
+
+def test_no_created_series_is_exported(metrics):
+    assert [each.name for each in samples(metrics) if each.name.endswith("_created")] == []

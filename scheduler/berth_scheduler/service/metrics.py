@@ -1,24 +1,30 @@
 """The scheduler's metrics. Those named `scheduler_*` keep kube-scheduler's labels and buckets."""
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from berth_scheduler.engine.queue.scheduling_queue import Queue
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.writes.writer import Lane
-from berth_scheduler.service.histograms import Histogram
 
 _QUEUES = ("active", "backoff", "unschedulable", "gated")
 _WRITES = ("bind", "volume", "eviction", "condition", "event")
 
 
 class Metrics:
-    def __init__(self, mirror: Mirror, profiles: Iterable[str], lease_name: str) -> None:
+    def __init__(self, mirror: Mirror, profiles: Collection[str], lease_name: str) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         self.answers: collections.Counter[tuple[str, int]] = collections.Counter()
         self._mirror = mirror
@@ -27,11 +33,9 @@ class Metrics:
         self._lanes: Iterable[Lane] = ()
         self._past_arrivals: collections.Counter[tuple[Any, str]] = collections.Counter()
 
-        self._histograms: list[Histogram] = []
-
         def histogram(name: str, text: str, first: float, count: int, *labels: str) -> Histogram:
-            self._histograms.append(Histogram(f"scheduler_{name}", text, first, count, *labels))
-            return self._histograms[-1]
+            buckets = [first * 2**step for step in range(count)]
+            return Histogram(f"scheduler_{name}", text, labels, buckets=buckets, registry=registry)
 
         def counter(name: str, text: str) -> Counter:
             return Counter(name, text, registry=registry)
@@ -44,14 +48,14 @@ class Metrics:
         # Upstream's first bucket, a millisecond, would hold nearly every decision.
         self.algorithm = histogram(
             "scheduling_algorithm_duration_seconds", "Time to decide.", 0.001 / 32, 20
-        ).add()
-        self.victims = histogram("preemption_victims", "Victims of a preemption.", 1, 7).add()
-        self._tries = histogram("pod_scheduling_attempts", "Attempts until bound.", 1, 5).add()
+        )
+        self.victims = histogram("preemption_victims", "Victims of a preemption.", 1, 7)
+        self._tries = histogram("pod_scheduling_attempts", "Attempts until bound.", 1, 5)
         waits = histogram(
             "pod_scheduling_sli_duration_seconds", "Time until bound.", 0.01, 20, "attempts"
         )
-        self._waits = [waits.add(str(n) if n < 15 else "15+") for n in range(1, 16)]
-        attempts = histogram(
+        self._waits = [waits.labels(str(n) if n < 15 else "15+") for n in range(1, 16)]
+        self._attempt_seconds = histogram(
             "scheduling_attempt_duration_seconds",
             "Time of an attempt, its bind included.",
             *(0.001, 15),
@@ -63,12 +67,16 @@ class Metrics:
             *(0.0001, 12),
             *("extension_point", "status", "profile"),
         )
-        for profile in profiles:
-            for result in ("scheduled", "unschedulable", "error"):
-                attempts.add(result, profile)
-            for step, status in product(("PreBind", "Bind"), ("Success", "Error")):
-                steps.add(step, status, profile)
-        self._attempts, self.steps = attempts.series, steps.series
+        # `labels()` costs more than an observation, so each series is looked up once. That also
+        # exports it from the start, so that `rate()` sees its first increment.
+        self._attempts = {
+            labels: self._attempt_seconds.labels(*labels)
+            for labels in product(("scheduled", "unschedulable", "error"), profiles)
+        }
+        self.steps = {
+            labels: steps.labels(*labels)
+            for labels in product(("PreBind", "Bind"), ("Success", "Error"), profiles)
+        }
         ProcessCollector(registry=registry)
         registry.register(self)
 
@@ -100,8 +108,13 @@ class Metrics:
             "assumed_pods": cluster.assumed_count,
         }
         pending = {place: queue.sizes[place] if queue else 0 for place in _QUEUES}  # type: ignore[index]
-        attempts = {labels: sum(series.counts) for labels, series in self._attempts.items()}
-        yield from (histogram.family() for histogram in self._histograms)
+        # The histogram counts the attempts already, which saves each pod an increment.
+        attempts = {
+            (sample.labels["result"], sample.labels["profile"]): sample.value
+            for family in self._attempt_seconds.collect()
+            for sample in family.samples
+            if sample.name.endswith("_count")
+        }
         yield _family(
             "scheduler_schedule_attempts_total", "Attempts.", ["result", "profile"], attempts
         )
