@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import msgspec
-import uvloop
 
 from benchmarks import shapes
 from berth_scheduler.kube.client import MERGE_PATCH, Client
@@ -14,6 +13,7 @@ from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.resources import PODS
 from berth_scheduler.kube.watch import Watch
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.runtime import event_loop
 from tests.support import builders
 
 READY = "ready"
@@ -103,4 +103,4 @@ async def main(kubeconfig, name):
 
 
 if __name__ == "__main__":
-    uvloop.run(main(*sys.argv[1:]))
+    event_loop.run(main(*sys.argv[1:]))

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-import uvloop
 
 from benchmarks import shapes
 from benchmarks.actors import watch_claims
@@ -20,6 +19,7 @@ from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.resources import EVENTS, PODS
 from berth_scheduler.kube.watch import list_all
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.runtime import event_loop
 
 IN_FLIGHT = 64
 
@@ -95,4 +95,4 @@ async def main(kubeconfig, workload, nodes):
 
 
 if __name__ == "__main__":
-    uvloop.run(main(*sys.argv[1:]))
+    event_loop.run(main(*sys.argv[1:]))

@@ -14,6 +14,7 @@ from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.engine.decisions import Bind
 from berth_scheduler.engine.engine import Engine
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.runtime.allocator import keep_scratch_memory
 from berth_scheduler.state.cluster import Cluster
 
 _DEFAULT = "basic unique spread anti prefer mixed realistic own-selectors many-terms preempt-5000"
@@ -42,6 +43,7 @@ def microseconds_a_decision(workload):
 
 
 def main():
+    keep_scratch_memory()
     parser = argparse.ArgumentParser(prog="python -m benchmarks.engine", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=_DEFAULT.split(), metavar="WORKLOAD")
     parser.add_argument("--nodes", nargs="+", type=int, default=[500, 5000, 50_000])

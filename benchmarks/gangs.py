@@ -13,6 +13,7 @@ from berth_scheduler.engine.decisions import Bind, Decision, Wait
 from berth_scheduler.engine.engine import Engine
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import GANG_LABEL
+from berth_scheduler.runtime.allocator import keep_scratch_memory
 from berth_scheduler.state.cluster import Cluster
 
 GPU = "nvidia.com/gpu"
@@ -76,6 +77,7 @@ def bystanders(nodes: int, size: int, stuck_gang: bool, seconds: float) -> float
 
 
 def main() -> None:
+    keep_scratch_memory()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--size", type=int, default=1000)

@@ -14,6 +14,7 @@ from berth_scheduler.config import load_policy
 from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.owners import Owners
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.runtime.allocator import keep_scratch_memory
 from berth_scheduler.state.cluster import Cluster
 from tests.support.builders import HOSTNAME, ZONE, node
 from tests.support.workloads import budget, workload
@@ -89,6 +90,7 @@ def plans(cluster, shelves):
 
 
 def main():
+    keep_scratch_memory()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000, help="at least 36")
     parser.add_argument("--skewed", type=float, default=0.2, help="share of skewed workloads")

@@ -23,6 +23,7 @@ from berth.cli import (
     webhook,
 )
 from berth_scheduler.errors import BerthError
+from berth_scheduler.runtime.allocator import keep_scratch_memory
 from berth_scheduler.text import printable
 
 app = typer.Typer(
@@ -64,6 +65,7 @@ app.command()(lint.lint)
 
 
 def main() -> None:
+    keep_scratch_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name from a file may hold letters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,6 +1,5 @@
 """`berth run`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -31,32 +30,23 @@ def run(
         bool,
         Option("--replace-kube-scheduler", help="Allow kube-scheduler's own name and Lease."),
     ] = False,
-    watch_timeout: Annotated[
-        int, Option(min=1, max=3600, metavar="SECONDS", help="Renew each watch this often.")
-    ] = 30,
+    # How often each watch is renewed. It is hidden because only tests have a use for it.
+    watch_timeout: Annotated[int, Option(min=1, max=3600, hidden=True)] = 30,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
     """Schedule the pods that name Berth as their scheduler."""
-    import logging
+    from berth_scheduler.service.run import run_scheduler
 
-    import uvloop
-
-    from berth_scheduler.config import load_policy
-    from berth_scheduler.kube.credentials import Credentials
-    from berth_scheduler.runtime.health import parse_address
-    from berth_scheduler.service.server import Settings, serve
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    address = parse_address(metrics_listen, "--metrics-listen")
-    policy = load_policy(config, plugin, scheduler_name)
-    election = replace(
-        policy.election,
-        enabled=policy.election.enabled if leader_elect is None else leader_elect,
-        namespace=lease_namespace or policy.election.namespace,
+    run_scheduler(
+        scheduler_names=scheduler_name,
+        config=config,
+        plugins=plugin,
+        metrics_listen=metrics_listen,
+        leader_elect=leader_elect,
+        lease_namespace=lease_namespace,
+        replace_kube_scheduler=replace_kube_scheduler,
+        watch_seconds=watch_timeout,
+        kubeconfig=kubeconfig,
+        context=context,
     )
-    policy = replace(policy, election=election)
-    if not replace_kube_scheduler:
-        policy.refuse_takeover()
-    credentials = Credentials(kubeconfig or policy.connection.kubeconfig, context)
-    uvloop.run(serve(credentials, Settings(policy, address, watch_timeout)))

@@ -28,36 +28,16 @@ def webhook(
     context: Context = None,
 ) -> None:
     """Serve the admission webhook that warns about spec.nodeName."""
-    import logging
+    from berth_webhook.server.run import run_webhook
 
-    import uvloop
-
-    from berth_scheduler.config import load_policy
-    from berth_scheduler.errors import BerthError
-    from berth_scheduler.kube.credentials import Credentials
-    from berth_scheduler.runtime.health import parse_address
-    from berth_webhook.server.cluster_cache import ClusterCache
-    from berth_webhook.server.run import serve
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    address = parse_address(listen, "--listen")
-    metrics_address = parse_address(metrics_listen, "--metrics-listen")
-    policy = load_policy(config, plugin)
-    credentials: Credentials | BerthError
-    try:
-        credentials = Credentials(kubeconfig, context)
-    except BerthError as error:
-        if kubeconfig or context:
-            raise
-        credentials = error
-    with policy.refreshing():
-        uvloop.run(
-            serve(
-                ClusterCache(credentials, policy),
-                listen=address,
-                metrics_listen=metrics_address,
-                certificate_file=tls_cert,
-                key_file=tls_key,
-                drain_seconds=drain_seconds,
-            )
-        )
+    run_webhook(
+        certificate_file=tls_cert,
+        key_file=tls_key,
+        review_listen=listen,
+        metrics_listen=metrics_listen,
+        drain_seconds=drain_seconds,
+        config=config,
+        plugins=plugin,
+        kubeconfig=kubeconfig,
+        context=context,
+    )

@@ -11,8 +11,6 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-import uvloop
-
 from berth.sandbox import kubelet
 from berth.sandbox.kubelet import Object
 from berth_scheduler.errors import BerthError
@@ -23,6 +21,7 @@ from berth_scheduler.kube.resources import LEASES, PODS
 from berth_scheduler.kube.watch import Watch
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.resources import Resource
+from berth_scheduler.runtime import event_loop
 
 log = logging.getLogger(__name__)
 
@@ -171,4 +170,4 @@ async def _main(kubeconfig: str, heartbeat_seconds: str) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(_main(*sys.argv[1:]))
+    event_loop.run(_main(*sys.argv[1:]))

@@ -4,7 +4,6 @@ Its handlers only observe, so kopf adds no finalizer or annotation to anything.
 """
 
 import asyncio
-import socket
 from datetime import timedelta
 from typing import Any, cast
 
@@ -14,28 +13,28 @@ import kopf
 from berth_scheduler.controller.group_status import GROUP_LABEL
 from berth_scheduler.controller.groups import GroupKeeper
 from berth_scheduler.controller.trust import keep_certificate
-from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.watch import PAGE_SIZE
+from berth_scheduler.runtime.listening import Address, listen
 
 
 async def operate(
-    credentials: Credentials, *, health: tuple[str, int], certificate_lifetime: timedelta | None
+    credentials: Credentials, *, health: Address, certificate_lifetime: timedelta | None
 ) -> None:
     """Run until SIGTERM or SIGINT. With no `certificate_lifetime`, leave certificates alone."""
-    endpoint = _liveness_endpoint(*health)
+    listen(health).close()  # kopf would report a port that is taken with a traceback.
     async with Client(credentials) as client:
         # kopf would retry a wrong address or bad credentials without end.
         await client.call("GET", "/apis")
         groups = GroupKeeper(client)
-        # In one group, so that a duty that crashes takes the process with it.
+        # In one group, so that a task that crashes ends the process, which is then restarted.
         async with asyncio.TaskGroup() as tasks:
-            duties = [
-                tasks.create_task(duty()) for duty in (groups.run, groups.follow, groups.resync)
+            background = [
+                tasks.create_task(job()) for job in (groups.run, groups.follow, groups.resync)
             ]
             if certificate_lifetime:
-                duties.append(tasks.create_task(keep_certificate(client, certificate_lifetime)))
+                background.append(tasks.create_task(keep_certificate(client, certificate_lifetime)))
             await kopf.operator(
                 registry=_handlers(client, groups),
                 settings=_settings(),
@@ -43,20 +42,10 @@ async def operate(
                 identity=cast(Any, "berth-controller"),
                 standalone=True,
                 clusterwide=True,
-                liveness_endpoint=endpoint,
+                liveness_endpoint=f"http://{health}/livez",
             )
-            for duty in duties:
-                duty.cancel()
-
-
-def _liveness_endpoint(host: str, port: int) -> str:
-    """The URL for kopf to serve. It is tried here, where a failure makes no traceback."""
-    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    try:
-        socket.create_server((host, port), family=family).close()
-    except (OSError, TypeError) as error:
-        raise BerthError(f"cannot listen on {name}:{port}: {error}") from error
-    return f"http://{name}:{port}/livez"
+            for task in background:
+                task.cancel()
 
 
 def _handlers(client: Client, groups: GroupKeeper) -> kopf.OperatorRegistry:

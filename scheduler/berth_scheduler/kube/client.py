@@ -15,7 +15,6 @@ from berth_scheduler.kube.resources import ACCESS_REVIEWS
 from berth_scheduler.model.resources import Resource
 
 JSON = "application/json"
-JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 USER_AGENT = "berth"
@@ -83,7 +82,6 @@ class Client:
         self._refreshing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        asyncio.get_running_loop().set_exception_handler(_log_loop_error)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=self._connections),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -222,10 +220,3 @@ async def read(answer: aiohttp.ClientResponse) -> Response:
 def backoff(failures: int, retry_after: float | None = None) -> float:
     """Seconds to wait after `failures` failures in a row: what the server asked for, if it did."""
     return retry_after or min(0.05 * 2.0 ** min(failures, 10), 3.0)
-
-
-def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
-    # uvloop logs a traceback when TLS meets a socket that has just closed. The request on that
-    # socket fails in the ordinary way, and is retried.
-    if "the handler is closed" not in str(context.get("exception")):
-        loop.default_exception_handler(context)

@@ -1,1 +1,1 @@
-"""What every long-running process needs: health, logging and the garbage collector."""
+"""What Berth's processes share: the event loop, logging, listening, health and memory settings."""

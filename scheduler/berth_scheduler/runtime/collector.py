@@ -17,6 +17,14 @@ _loads = 0
 _usual_thresholds = gc.get_threshold()
 
 
+def collect_less_often() -> None:
+    """For the scheduler, where reference counts free nearly everything.
+
+    At Python's default threshold of 700, collections take a tenth of its CPU.
+    """
+    gc.set_threshold(50_000)
+
+
 @contextmanager
 def loading() -> Iterator[None]:
     """Wrap a read from the API server. The block may await: collections are rare, but go on."""

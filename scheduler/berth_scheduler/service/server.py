@@ -1,13 +1,9 @@
 """`berth run`: keeps state warm, campaigns for the Lease, and schedules while it holds it."""
 
 import asyncio
-import gc
 import logging
 import signal
-import time
 from dataclasses import dataclass
-
-from prometheus_client import disable_created_metrics
 
 from berth_scheduler.config import Policy
 from berth_scheduler.errors import BerthError
@@ -17,30 +13,28 @@ from berth_scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES, Election, L
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.tasks import until_one_ends
 from berth_scheduler.runtime.health import serve_health
+from berth_scheduler.runtime.listening import Address
+from berth_scheduler.runtime.stall import StallCheck
 from berth_scheduler.service.access import check_write_access
+from berth_scheduler.service.leader_term import LeaderTerm
 from berth_scheduler.service.metrics import Metrics
-from berth_scheduler.service.term import Term
 from berth_scheduler.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
 STUCK_SECONDS = 10.0
 _POLL_SECONDS = 0.02
-# Reference counts free nearly everything. The default, 700, spends a tenth of the CPU on walks.
-_GC_THRESHOLD = 50_000
 
 
 @dataclass(frozen=True)
 class Settings:
     policy: Policy
-    metrics_address: tuple[str, int]
+    metrics_address: Address
     watch_seconds: int
 
 
 async def serve(credentials: Credentials, settings: Settings) -> None:
     """Run until SIGTERM or SIGINT."""
-    disable_created_metrics()  # type: ignore[no-untyped-call]
-    gc.set_threshold(_GC_THRESHOLD)
     async with Client(credentials) as client, Client(credentials, connections=2) as lease_client:
         lease = _lease(settings.policy, credentials)
         election = Election(lease_client, lease) if settings.policy.election.enabled else None
@@ -70,9 +64,9 @@ class _Replica:
         self._mirror = Mirror(client, Cluster(), watch_seconds=settings.watch_seconds)
         self._metrics = Metrics(self._mirror, policy.names, policy.election.name)
         self._stop = asyncio.Event()
-        self._term: Term | None = None
+        self._term: LeaderTerm | None = None
         self._campaigned = False
-        self._heartbeat = time.monotonic()
+        self._stall = StallCheck(STUCK_SECONDS, "the loop has been stuck for {seconds:.0f} s")
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -80,11 +74,11 @@ class _Replica:
             loop.add_signal_handler(number, self._stop.set)
         registry = self._metrics.registry
         with (
-            serve_health(self._address, registry, live=self._stuck, ready=self._unready),
+            serve_health(self._address, registry, live=self._stall.problem, ready=self._unready),
             self._policy.refreshing(lambda: loop.call_soon_threadsafe(self._outside_data_changed)),
         ):
             try:
-                await until_one_ends(self._beat(), self._work(), self._stopped_while_idle())
+                await until_one_ends(self._stall.run(), self._work(), self._stopped_while_idle())
             finally:
                 await self._release()
 
@@ -93,18 +87,9 @@ class _Replica:
             self._term.engine.outside_data_changed()
             self._term.wake()
 
-    def _stuck(self) -> str | None:
-        seconds = time.monotonic() - self._heartbeat
-        return f"the loop has been stuck for {seconds:.0f} s" if seconds > STUCK_SECONDS else None
-
     def _unready(self) -> str | None:
         unsynced = self._mirror.unsynced()
-        return f"waiting for {', '.join(unsynced)}" if unsynced else self._stuck()
-
-    async def _beat(self) -> None:
-        while True:
-            self._heartbeat = time.monotonic()
-            await asyncio.sleep(0.5)
+        return f"waiting for {', '.join(unsynced)}" if unsynced else self._stall.problem()
 
     async def _stopped_while_idle(self) -> None:
         await self._stop.wait()
@@ -157,7 +142,7 @@ class _Replica:
 
     async def _schedule(self, number: int) -> None:
         log.info("scheduling for %s", ", ".join(self._policy.names))
-        self._term = term = Term(
+        self._term = term = LeaderTerm(
             self._client,
             self._mirror,
             self._policy,

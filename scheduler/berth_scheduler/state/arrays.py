@@ -23,12 +23,3 @@ def widened(array: NDArray[Any], length: int) -> NDArray[Any]:
     wider = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
     wider[: len(array)] = array
     return wider
-
-
-def keep_scratch_memory(rows: int) -> None:
-    """Let the temporaries of one decision be reused by the next, instead of faulted in again.
-
-    glibc keeps up to twice the largest block that it has seen freed, if that is under 32 MiB.
-    This block is never touched, so it costs nothing itself.
-    """
-    np.empty(min(512 * rows, 31 * 2**20), np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 from berth_scheduler.model.constraints import PodTerm
 from berth_scheduler.model.pod import Template
 from berth_scheduler.model.selectors import IndexKeys
-from berth_scheduler.state.arrays import Numbers, keep_scratch_memory, read_only, widened
+from berth_scheduler.state.arrays import Numbers, read_only, widened
 from berth_scheduler.state.bounded_cache import BoundedCache
 from berth_scheduler.state.key_index import KeyIndex
 from berth_scheduler.state.tallies import Tally
@@ -112,7 +112,6 @@ class PodIndex:
     def reserve(self, rows: int) -> None:
         if rows > self._capacity:
             self._capacity = max(rows, 2 * self._capacity)
-            keep_scratch_memory(self._capacity)
             for column in self._columns.kept():
                 column.store(widened(column.sums, self._capacity))
 

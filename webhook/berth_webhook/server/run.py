@@ -1,17 +1,20 @@
 """Runs the webhook: TLS, the watches and the health port around one event loop."""
 
-import asyncio
 import logging
 import signal
-import socket
-import time
 from pathlib import Path
 
 import uvicorn
 
+from berth_scheduler.config import load_policy
 from berth_scheduler.errors import BerthError
+from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.tasks import until_one_ends
+from berth_scheduler.runtime import event_loop
 from berth_scheduler.runtime.health import serve_health
+from berth_scheduler.runtime.listening import Address, listen
+from berth_scheduler.runtime.logs import log_to_stderr
+from berth_scheduler.runtime.stall import StallCheck
 from berth_webhook.checks import WEBHOOK_IDS
 from berth_webhook.server.app import create_app
 from berth_webhook.server.cluster_cache import ClusterCache
@@ -27,14 +30,49 @@ log = logging.getLogger(__name__)
 KEEP_ALIVE_SECONDS = 120
 STUCK_SECONDS = 30
 
-Address = tuple[str, int]
+
+def run_webhook(
+    *,
+    certificate_file: Path,
+    key_file: Path,
+    review_listen: str,
+    metrics_listen: str,
+    drain_seconds: int,
+    config: Path | None,
+    plugins: list[str] | None,
+    kubeconfig: Path | None,
+    context: str | None,
+) -> None:
+    """Run until SIGTERM or SIGINT."""
+    log_to_stderr()
+    address = Address.parse(review_listen, "--listen")
+    metrics_address = Address.parse(metrics_listen, "--metrics-listen")
+    policy = load_policy(config, plugins)
+    credentials: Credentials | BerthError
+    try:
+        credentials = Credentials(kubeconfig, context)
+    except BerthError as error:
+        if kubeconfig or context:
+            raise
+        credentials = error  # The user named no cluster, and some checks need none.
+    with policy.refreshing():
+        event_loop.run(
+            _serve(
+                ClusterCache(credentials, policy),
+                address=address,
+                metrics_address=metrics_address,
+                certificate_file=certificate_file,
+                key_file=key_file,
+                drain_seconds=drain_seconds,
+            )
+        )
 
 
-async def serve(
+async def _serve(
     cache: ClusterCache,
     *,
-    listen: Address,
-    metrics_listen: Address,
+    address: Address,
+    metrics_address: Address,
     certificate_file: Path,
     key_file: Path,
     drain_seconds: int,
@@ -60,36 +98,22 @@ async def serve(
             timeout_graceful_shutdown=5,
         )
     )
-    last_beat = time.monotonic()
-
-    async def beat() -> None:
-        nonlocal last_beat
-        while True:
-            last_beat = time.monotonic()
-            await asyncio.sleep(1)
-
-    def live() -> str | None:
-        return "the event loop is stuck" if time.monotonic() - last_beat > STUCK_SECONDS else None
+    stall = StallCheck(STUCK_SECONDS, "the event loop is stuck")
 
     def ready() -> str | None:
         # Readiness does not wait for state: some answer is better than none.
         return None if server.started and not server.should_exit else "not serving"
 
-    # uvicorn stops on these, then raises them again for whatever handled them before.
+    # After it has stopped on one of these, uvicorn raises it again for the previous handler. The
+    # default handlers would then end the process with a failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
 
     with (
-        _listen(listen) as listener,
-        serve_health(metrics_listen, metrics.registry, live=live, ready=ready),
+        listen(address) as listener,
+        serve_health(metrics_address, metrics.registry, live=stall.problem, ready=ready),
     ):
         log.info("serving https://%s:%d/validate", *listener.getsockname()[:2])
-        await until_one_ends(server.serve([listener]), cache.run(), certificate.follow(), beat())
-
-
-def _listen(address: Address) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-    try:
-        return socket.create_server(address, family=family)
-    except (OSError, TypeError) as error:
-        raise BerthError(f"cannot listen on {address[0]}:{address[1]}: {error}") from error
+        await until_one_ends(
+            server.serve([listener]), cache.run(), certificate.follow(), stall.run()
+        )

@@ -32,7 +32,7 @@ _BIND_DRAIN_SECONDS = 20.0
 _REST_DRAIN_SECONDS = 0.5
 
 
-class Term:
+class LeaderTerm:
     def __init__(
         self,
         client: Client,
