@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from berth.sandbox.processes import Processes
-from berth_scheduler.controller.group_status import GROUP_LABEL
+from berth_scheduler.model.pod import GANG_LABEL
 from tests.support import builders, eventually, free_port
 from tests.support.cluster import start_berth
 from tests.support.in_process import call_berth
@@ -98,7 +98,7 @@ def test_a_group_s_status_follows_its_members(api, late_definition):
     wait_for(api, "train", phase="Pending", running=0)
     names = ["train-0", "train-1"]
     for name in names:
-        api.create(builders.pod(name, labels={GROUP_LABEL: "train"}))
+        api.create(builders.pod(name, labels={GANG_LABEL: "train"}))
         api.bind(name, "somewhere")
     wait_for(api, "train", phase="Scheduling")
     for name in names:
@@ -119,7 +119,7 @@ def test_a_group_s_status_follows_its_members(api, late_definition):
 
 
 def test_a_member_that_leaves_is_no_longer_counted(api, late_definition):
-    api.create(builders.pod("early", labels={GROUP_LABEL: "solo"}, node="somewhere"))
+    api.create(builders.pod("early", labels={GANG_LABEL: "solo"}, node="somewhere"))
     api.status("Pod", "early", {"phase": "Running"})
     # No pod can join a group with so long a name, and it must not spoil its neighbours' list.
     create_group(api, "x" * 100, 1)

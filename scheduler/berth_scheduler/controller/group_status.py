@@ -6,37 +6,25 @@ from typing import Any
 
 import msgspec
 
-GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+from berth_scheduler.model.wire import Metadata, controller_of
+
 _ENDED = ("Succeeded", "Failed")
 
 
-class _Owner(msgspec.Struct):
-    name: str
-    controller: bool = False
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    namespace: str
-    labels: dict[str, str]
-    creation_timestamp: str
-    deletion_timestamp: str | None = None
-    owner_references: tuple[_Owner, ...] = ()
-
-
-class _Spec(msgspec.Struct, rename="camel"):
+class _MemberSpec(msgspec.Struct, rename="camel"):
     node_name: str = ""
 
 
-class _Status(msgspec.Struct):
+class _MemberStatus(msgspec.Struct):
     phase: str = "Pending"
 
 
 class Member(msgspec.Struct):
     """The part of a pod that its group's status depends on."""
 
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status
+    metadata: Metadata
+    spec: _MemberSpec
+    status: _MemberStatus
 
 
 def group_status(group: Mapping[str, Any], members: Sequence[Member]) -> dict[str, Any]:
@@ -48,7 +36,7 @@ def group_status(group: Mapping[str, Any], members: Sequence[Member]) -> dict[st
         for pod in members
         if pod.status.phase not in _ENDED and not pod.metadata.deletion_timestamp
     ]
-    # The outcome outlasts the pods, which are garbage-collected one by one.
+    # A group that has ended keeps its phase and counts while its pods are garbage-collected.
     collected = ended.total() < before.get("succeeded", 0) + before.get("failed", 0)
     if not live and collected and before.get("phase") in ("Finished", "Failed"):
         return before
@@ -63,10 +51,11 @@ def group_status(group: Mapping[str, Any], members: Sequence[Member]) -> dict[st
 
     origin: dict[str, Any] = {}
     if members:
-        first = min((pod.metadata for pod in members), key=lambda each: each.creation_timestamp)
+        first = min(
+            (pod.metadata for pod in members), key=lambda each: each.creation_timestamp or ""
+        )
         origin["scheduleStartTime"] = first.creation_timestamp
-        for owner in first.owner_references:
-            if owner.controller:
-                origin["occupiedBy"] = f"{first.namespace}/{owner.name}"
+        if owner := controller_of(first.owner_references):
+            origin["occupiedBy"] = f"{first.namespace}/{owner.name}"
     counts = {"running": running, "succeeded": ended["Succeeded"], "failed": ended["Failed"]}
     return origin | before | counts | {"phase": phase}

@@ -1,7 +1,7 @@
 """Keeps the status of PodGroups.
 
-An event only says which group to look at. The status is worked out from a fresh read, since kopf
-reports no deletion that happened while its watch was down.
+An event only says which group is out of date. The status is worked out from a fresh read, since
+kopf reports no deletion that happened while its watch was down.
 """
 
 import asyncio
@@ -12,19 +12,21 @@ from typing import Any
 
 import msgspec
 
-from berth_scheduler.controller.group_status import GROUP_LABEL, Member, group_status
+from berth_scheduler.controller.group_status import Member, group_status
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.resources import PODS
 from berth_scheduler.kube.watch import Watch, WatchEvent, list_all, pages
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.pod import GANG_LABEL
 
 log = logging.getLogger(__name__)
 
 # A gang's pods change in bursts, and one write serves a whole burst.
 _COALESCE_SECONDS = 1.0
 _RESYNC_SECONDS = 300.0
-# The server scans a namespace for each list, so groups share one. This keeps its URL under 7 kB.
+# The API server scans a whole namespace for each list of pods, so one list serves many groups.
+# This many names keep its URL under 7 kB.
 _GROUPS_PER_LIST = 100
 _LONGEST_LABEL_VALUE = 63
 
@@ -36,7 +38,7 @@ class GroupKeeper:
         self._client = client
         self._stale: defaultdict[str, set[str]] = defaultdict(set)
 
-    def touch(self, namespace: str, name: str) -> None:
+    def mark_stale(self, namespace: str, name: str) -> None:
         if name:
             self._stale[namespace].add(name)
 
@@ -55,7 +57,7 @@ class GroupKeeper:
                         self._stale[namespace].update(batch)
 
     async def follow(self) -> None:
-        """Watch the groups themselves. kopf can miss their definition for good if it comes late."""
+        """Watch the PodGroups without kopf, which can miss a CRD installed after it starts."""
         watch = Watch(self._client, Kind.POD_GROUP.resource, self)
         while True:
             try:
@@ -65,20 +67,20 @@ class GroupKeeper:
                 await asyncio.sleep(_COALESCE_SECONDS)
 
     def list_started(self) -> None:
-        """A group that has gone needs nothing, so a list's bounds do not matter."""
+        """A list's start and end serve to find deleted groups, and those need no status."""
 
     list_finished = list_started
 
     def listed(self, items: Sequence[bytes | msgspec.Raw]) -> None:
         for item in items:
             metadata = msgspec.json.decode(item)["metadata"]
-            self.touch(metadata["namespace"], metadata["name"])
+            self.mark_stale(metadata["namespace"], metadata["name"])
 
     def changed(self, changes: Sequence[WatchEvent]) -> None:
         self.listed([change.object for change in changes])
 
     async def resync(self) -> None:
-        """Look at every group now and then, for the changes that no event reported."""
+        """Update every group now and then, for the changes that no event reported."""
         while True:
             await asyncio.sleep(_RESYNC_SECONDS)
             try:
@@ -107,10 +109,10 @@ class GroupKeeper:
 
     async def _members(self, namespace: str, names: list[str]) -> defaultdict[str, list[Member]]:
         members: defaultdict[str, list[Member]] = defaultdict(list)
-        # A longer name is no label value: it has no members, and would spoil the selector.
+        # No pod can carry a longer name as a label, and the server would refuse the whole selector.
         if values := ",".join(name for name in names if len(name) <= _LONGEST_LABEL_VALUE):
-            selector = f"{GROUP_LABEL} in ({values})"
+            selector = f"{GANG_LABEL} in ({values})"
             async for page in pages(self._client, PODS, namespace, labelSelector=selector):
                 for member in map(_decode_member, page.items or ()):
-                    members[member.metadata.labels[GROUP_LABEL]].append(member)
+                    members[(member.metadata.labels or {})[GANG_LABEL]].append(member)
         return members

@@ -10,12 +10,12 @@ from typing import Any, cast
 import aiohttp
 import kopf
 
-from berth_scheduler.controller.group_status import GROUP_LABEL
 from berth_scheduler.controller.groups import GroupKeeper
 from berth_scheduler.controller.trust import keep_certificate
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.watch import PAGE_SIZE
+from berth_scheduler.model.pod import GANG_LABEL
 from berth_scheduler.runtime.listening import Address, listen
 
 
@@ -74,7 +74,7 @@ def _handlers(client: Client, groups: GroupKeeper) -> kopf.OperatorRegistry:
 
     @kopf.on.event("v1", "pods", registry=registry)
     async def member_changed(body: kopf.Body, **_: Any) -> None:
-        groups.touch(body["metadata"]["namespace"], body.meta.labels.get(GROUP_LABEL, ""))
+        groups.mark_stale(body["metadata"]["namespace"], body.meta.labels.get(GANG_LABEL, ""))
 
     return registry
 
@@ -84,7 +84,7 @@ def _settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     settings.scanning.disabled = True
     # kopf is too slow for every pod of a large cluster, so the server sends members only.
-    settings.watching.label_selectors["v1", "pods"] = GROUP_LABEL
+    settings.watching.label_selectors["v1", "pods"] = GANG_LABEL
     settings.watching.chunk_size = PAGE_SIZE
     settings.watching.server_timeout = 60
     return settings

@@ -24,7 +24,7 @@ _REGISTRATION = Resource(
 _SECRETS = Resource("Secret", "secrets")
 _SECRET_NAME = "berth-webhook-tls"
 _DEFAULT_NAMESPACE = "berth-system"
-# Polled, because what falls due is a matter of time. Two reads a turn cost the server nothing.
+# Renewals fall due with time, which no watch reports. A poll is only two small reads.
 _POLL_SECONDS = 2.0
 
 

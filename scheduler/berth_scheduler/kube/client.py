@@ -39,7 +39,10 @@ class ApiError(BerthError):
         self.retry_after = retry_after
 
 
-class _Status(msgspec.Struct):
+class ApiStatus(msgspec.Struct):
+    """The `Status` object in which the API server describes a failure."""
+
+    code: int = 500
     message: str = ""
 
 
@@ -55,7 +58,7 @@ class Response(NamedTuple):
     @property
     def message(self) -> str:
         try:
-            message = msgspec.json.decode(self.body, type=_Status).message
+            message = msgspec.json.decode(self.body, type=ApiStatus).message
         except msgspec.DecodeError:
             message = ""
         return message or f"HTTP {self.status}"
@@ -126,7 +129,7 @@ class Client:
         content_type: str = JSON,
         timeout: float | None = REQUEST_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Send one request and give its answer unread."""
+        """Send one request, and yield its response with the body still to be read."""
         headers = await self.headers()
         credentials = self.credentials
         try:

@@ -43,7 +43,7 @@ class Credentials:
             else:
                 self.namespace = self._load_in_cluster(settings)
             tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            # Python 3.13 turned this on, and it refuses the authorities of many older clusters.
+            # Strict checking, the default since Python 3.13, refuses many older clusters' CAs.
             tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if not settings.verify_ssl:
                 tls.check_hostname = False
@@ -115,7 +115,11 @@ def _direct(server: str, proxy: str | None) -> bool:
 
 @contextmanager
 def _explained(source: str) -> Iterator[None]:
-    """Turn the library's many exceptions, and exec failures that it only logs, into one line."""
+    """Turn the kubernetes library's many exceptions into one line.
+
+    When an exec plugin fails, the library logs the cause on the root logger and goes on without a
+    token. The filter raises that record, so that the user sees the cause and not a later 401.
+    """
 
     def raise_logged(record: logging.LogRecord) -> bool:
         if record.module == "kube_config" and record.levelno >= logging.ERROR:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 SCHEDULER_NAMES = "berth/scheduler-names"
 POLICY_HASH = "berth/policy-hash"
 
-# A read is cheap, and this wait is most of a takeover after a clean shutdown.
+# How often a standby reads the Lease. After a clean shutdown, this wait is most of the takeover.
 _STANDBY_POLL_SECONDS = 0.5
 
 
@@ -45,7 +45,7 @@ class LeaseSettings:
 
 
 class Election:
-    """Give it a client of its own, so that renewals never queue behind binds."""
+    """Holds or awaits the Lease. With a client of its own, renewals never queue behind binds."""
 
     def __init__(self, client: Client, settings: LeaseSettings) -> None:
         self.settings = settings
@@ -58,7 +58,7 @@ class Election:
         self._changed_at = 0.0
 
     def term(self) -> int:
-        """The current unbroken spell of leadership, or 0 if we may not write now."""
+        """The number of the present term of leadership, or 0 if this replica may not write now."""
         return self._term if time.monotonic() < self._valid_until else 0
 
     async def run(self) -> None:

@@ -48,12 +48,14 @@ class Mirror:
             )
             for kind in kinds
         }
-        self._vital = [self.watches[kind] for kind in (Kind.POD, Kind.NODE) if kind in self.watches]
+        self._pods_and_nodes = [
+            self.watches[kind] for kind in (Kind.POD, Kind.NODE) if kind in self.watches
+        ]
 
     @property
     def current(self) -> bool:
         """Everything has been listed, and pods and nodes are being watched right now."""
-        return self.synced.is_set() and all(watch.connected for watch in self._vital)
+        return self.synced.is_set() and all(watch.connected for watch in self._pods_and_nodes)
 
     def unsynced(self) -> list[str]:
         return [str(w.resource) for w in self.watches.values() if not w.synced.is_set()]

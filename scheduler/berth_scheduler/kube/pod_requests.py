@@ -9,7 +9,7 @@ from berth_scheduler.kube.writes.writer import PodName
 
 
 async def evict(client: Client, pod: PodName) -> Response:
-    """Through the Eviction API, so that budgets hold. The uid spares a new pod of the same name."""
+    """Through the Eviction API, so that budgets hold. A new pod of the same name is left alone."""
     body = msgspec.json.encode(
         {
             "apiVersion": "policy/v1",
@@ -18,10 +18,11 @@ async def evict(client: Client, pod: PodName) -> Response:
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
     )
-    # An eviction that fails its precondition still spends the budget. A dry run spends nothing.
+    # The server takes a disruption from the pod's budget before it checks the uid, and does not
+    # give it back. A dry run takes none, so it goes first.
     path = PODS.path(pod.namespace, pod.name, "eviction")
-    rehearsal = await client.send("POST", path, body, params={"dryRun": "All"})
-    return await client.send("POST", path, body) if rehearsal.ok else rehearsal
+    dry_run = await client.send("POST", path, body, params={"dryRun": "All"})
+    return await client.send("POST", path, body) if dry_run.ok else dry_run
 
 
 async def bind(client: Client, pod: PodName, node_name: str) -> None:

@@ -9,27 +9,22 @@ from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES
 from berth_scheduler.kube.resources import LEASES
 from berth_scheduler.kube.watch import list_all
+from berth_scheduler.model.wire import Metadata
 
 _USUAL_NAMESPACES = ("berth-system", "kube-system")
-# This machine's clock is compared with the holder's.
+# A Lease's age compares this machine's clock with its holder's, and the two may differ.
 _CLOCK_MARGIN_SECONDS = 10
 
 
-class _Metadata(msgspec.Struct):
-    name: str
-    namespace: str
-    annotations: dict[str, str] = {}
-
-
-class _Spec(msgspec.Struct, rename="camel"):
+class _LeaseSpec(msgspec.Struct, rename="camel"):
     holder_identity: str = ""
     lease_duration_seconds: int = 15
     renew_time: datetime | None = None
 
 
 class _Lease(msgspec.Struct):
-    metadata: _Metadata
-    spec: _Spec = msgspec.field(default_factory=_Spec)
+    metadata: Metadata
+    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ async def _list(client: Client, namespace: str) -> list[bytes] | None:
 
 def _names(lease: _Lease, wanted: str) -> tuple[str, ...]:
     metadata = lease.metadata
-    if served := metadata.annotations.get(SCHEDULER_NAMES):
+    if served := (metadata.annotations or {}).get(SCHEDULER_NAMES):
         return tuple(served.split(","))
     if (metadata.namespace, metadata.name) == ("kube-system", "kube-scheduler"):
         return ("default-scheduler",)
@@ -93,7 +88,7 @@ def _scheduler(lease: _Lease, names: tuple[str, ...]) -> RunningScheduler:
     return RunningScheduler(
         names=names,
         lease=f"{metadata.namespace}/{metadata.name}",
-        policy_hash=metadata.annotations.get(POLICY_HASH),
+        policy_hash=(metadata.annotations or {}).get(POLICY_HASH),
         renewed=spec.renew_time,
         alive=bool(spec.holder_identity)
         and age <= spec.lease_duration_seconds + _CLOCK_MARGIN_SECONDS,

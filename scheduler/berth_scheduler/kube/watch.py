@@ -13,7 +13,7 @@ from typing import Protocol
 import msgspec
 
 from berth_scheduler.errors import BerthError
-from berth_scheduler.kube.client import ApiError, Client, backoff, read
+from berth_scheduler.kube.client import ApiError, ApiStatus, Client, backoff, read
 from berth_scheduler.kube.resources import PODS
 from berth_scheduler.model.resources import Resource
 
@@ -21,12 +21,13 @@ log = logging.getLogger(__name__)
 
 # For each page etcd counts all the keys that remain, so small pages make a long list quadratic.
 PAGE_SIZE = 2500
-# Short, because only its expiry reveals a connection that has gone silent.
+# How long the server keeps a watch open. A dead connection looks like a quiet one until the server
+# fails to end the watch on time, so this is short.
 WATCH_SECONDS = 30
-_SILENCE_MARGIN = 3
+_IDLE_MARGIN_SECONDS = 3
 _ABSENT_POLL_SECONDS = 3.0
 # A server that has just started refuses authorised requests for about a second.
-_START_PATIENCE_SECONDS = 2.0
+_START_GRACE_SECONDS = 2.0
 
 
 class WatchEvent(msgspec.Struct, gc=False):
@@ -48,23 +49,18 @@ class Receiver(Protocol):
         """Changes since the list, in order."""
 
 
-class _Meta(msgspec.Struct, rename="camel"):
+class _ListMetadata(msgspec.Struct, rename="camel"):
     resource_version: str = ""
     next_page: str = msgspec.field(default="", name="continue")
 
 
 class Page(msgspec.Struct):
-    metadata: _Meta
+    metadata: _ListMetadata
     items: list[msgspec.Raw] | None = None
 
 
 class _Versioned(msgspec.Struct):
-    metadata: _Meta
-
-
-class _Failure(msgspec.Struct):
-    code: int = 500
-    message: str = ""
+    metadata: _ListMetadata
 
 
 _decode_changes = msgspec.json.Decoder(WatchEvent).decode_lines
@@ -128,8 +124,8 @@ class Watch:
         self._selectors = selectors
         self._version = ""
         self._absent = False
-        self._silence: asyncio.Timeout | None = None
-        self._goal = 0
+        self._idle_timeout: asyncio.Timeout | None = None
+        self._target_version = 0  # What `catch_up` waits for.
         self._caught_up = asyncio.Event()
         self._caught_up.set()
 
@@ -154,19 +150,20 @@ class Watch:
                 status = error.status if isinstance(error, ApiError) else 0
                 if status in (404, 410):
                     self._version = ""
-                passing = status in (410, 429) or status >= 500
-                patient = time.monotonic() - started < _START_PATIENCE_SECONDS
-                if not (self.synced.is_set() or passing or (status == 403 and patient)):
+                transient = status in (410, 429) or status >= 500
+                starting = time.monotonic() - started < _START_GRACE_SECONDS
+                if not (self.synced.is_set() or transient or (status == 403 and starting)):
                     raise
-                # One failure is routine, and one watch can speak for all when the server is away.
-                news = in_a_row % 20 == 2 and (status or self.resource is PODS)
-                if news and (passing or self.synced.is_set()):
+                # A single failure is routine, so log the second in a row and every 20th after it.
+                # An unreachable server fails every watch alike, so only that of pods logs it.
+                worth_logging = in_a_row % 20 == 2 and (status or self.resource is PODS)
+                if worth_logging and (transient or self.synced.is_set()):
                     log.warning("watch of %s interrupted: %s", self.resource, error)
                 await asyncio.sleep(backoff(in_a_row - 1, getattr(error, "retry_after", None)))
 
     async def list(self) -> None:
         """Give the receiver one whole list."""
-        goal = self._goal
+        target = self._target_version
         self._receiver.list_started()
         try:
             async for page in pages(self._client, self.resource, **self._selectors):
@@ -174,22 +171,24 @@ class Watch:
             self._version, self._absent = page.metadata.resource_version, False
             self.lists += 1
         except ApiError as error:
-            # Authorisation comes first, so 403 is also what a kind that nobody installed gives.
-            unseen = error.status == 403 and not self.lists
-            if not (self.resource.optional and (error.status == 404 or unseen)):
+            # The server checks RBAC before it looks for the kind, so a CRD that is not installed
+            # can give 403 as well as 404.
+            never_allowed = error.status == 403 and not self.lists
+            if not (self.resource.optional and (error.status == 404 or never_allowed)):
                 raise
-            if unseen and not self._absent:
+            if never_allowed and not self._absent:
                 log.info("going on without %s: %s", self.resource, error)
             self._absent = True
         self._receiver.list_finished()
-        if goal == self._goal:
+        if target == self._target_version:
             self._caught_up.set()
 
     async def catch_up(self) -> None:
         """Return once the receiver has every change that was stored before this call.
 
-        A consistent read gives the store's version. The watch reaches it only if this resource
-        changes again, so a fresh watch that the server ends with nothing to say counts too.
+        A consistent read gives etcd's present version, which all resources share. This watch gets
+        to that version only if its own resource changes. So the open stream is replaced by a probe:
+        a watch of one second, which shows that nothing was missed if it ends with no event.
         """
         if self._absent:
             return
@@ -199,11 +198,11 @@ class Watch:
             if self.resource.optional and error.status == 404:
                 return
             raise
-        self._goal = int(page.metadata.resource_version)
-        if int(self._version or 0) < self._goal:
+        self._target_version = int(page.metadata.resource_version)
+        if int(self._version or 0) < self._target_version:
             self._caught_up.clear()
-            if self._silence is not None and not self._silence.expired():
-                self._silence.reschedule(0)
+            if self._idle_timeout is not None and not self._idle_timeout.expired():
+                self._idle_timeout.reschedule(0)
             await self._caught_up.wait()
 
     def _opened(self) -> None:
@@ -224,12 +223,12 @@ class Watch:
         began = clock()
         try:
             async with (
-                asyncio.timeout(seconds + _SILENCE_MARGIN) as silence,
+                asyncio.timeout(seconds + _IDLE_MARGIN_SECONDS) as idle_timeout,
                 self._client.open(
                     "GET", self.resource.path(), params=params, timeout=None
                 ) as answer,
             ):
-                self._silence = silence
+                self._idle_timeout = idle_timeout
                 if answer.status != 200:
                     raise (await read(answer)).error()
                 self._opened()
@@ -237,8 +236,8 @@ class Watch:
                     return
                 rest = b""
                 while chunk := await answer.content.readany():
-                    if not silence.expired():
-                        silence.reschedule(clock() + seconds + _SILENCE_MARGIN)
+                    if not idle_timeout.expired():
+                        idle_timeout.reschedule(clock() + seconds + _IDLE_MARGIN_SECONDS)
                     lines, _, rest = (rest + chunk).rpartition(b"\n")
                     if lines:
                         self._deliver(lines)
@@ -247,7 +246,7 @@ class Watch:
                 raise self._client.unreachable(TimeoutError()) from None
             return  # catch_up() ended this stream, to start a probe.
         finally:
-            self._silence = None
+            self._idle_timeout = None
         if self._version == version:
             if clock() - began < 0.9:
                 await asyncio.sleep(0.1)  # Do not spin on a server that ends watches at once.
@@ -264,8 +263,8 @@ class Watch:
             self._receiver.changed([event for event in events if event.type != "BOOKMARK"])
             last = msgspec.json.decode(events[-1].object, type=_Versioned)
             self._version = last.metadata.resource_version
-            if int(self._version) >= self._goal:
+            if int(self._version) >= self._target_version:
                 self._caught_up.set()
         if failure is not None:
-            status = msgspec.json.decode(failure.object, type=_Failure)
+            status = msgspec.json.decode(failure.object, type=ApiStatus)
             raise ApiError(status.code, status.message)

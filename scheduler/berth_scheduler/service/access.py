@@ -9,11 +9,11 @@ from berth_scheduler.kube.resources import EVENTS, LEASES, PODS
 from berth_scheduler.model.kinds import Kind
 
 # A server that has just started refuses authorised requests for about a second.
-_SECOND_LOOK_SECONDS = 1.5
+_RETRY_SECONDS = 1.5
 
 
 async def check_write_access(client: Client, lease: LeaseSettings | None) -> None:
-    """The watches find out about reading by themselves."""
+    """Raises `BerthError`. A missing right to read needs no check: it fails the first list."""
     needs = [
         ("create", PODS, "binding", "", ""),
         ("patch", PODS, "status", "", ""),
@@ -26,7 +26,7 @@ async def check_write_access(client: Client, lease: LeaseSettings | None) -> Non
     ]
     if lease:
         needs += [(verb, LEASES, "", lease.namespace, lease.name) for verb in ("get", "update")]
-    for pause in (0, _SECOND_LOOK_SECONDS):
+    for pause in (0, _RETRY_SECONDS):
         await asyncio.sleep(pause)
         answers = await asyncio.gather(*(client.allowed(*need) for need in needs))
         needs = [need for need, allowed in zip(needs, answers, strict=True) if not allowed]

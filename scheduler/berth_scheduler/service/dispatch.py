@@ -33,14 +33,14 @@ class Dispatcher:
         self.events = Events(writer, metrics.events_dropped.inc)
         self.pre_binds = PreBinds(engine.cluster, writer)
         # Pods that hold room, and whose bind the server has not answered yet.
-        self.unsettled: set[_Binding] = set()
+        self.unsettled: set[_DispatchedBind] = set()
 
     def bind(self, decision: Bind, began: float) -> None:
-        binding = _Binding(self, decision, began)
+        binding = _DispatchedBind(self, decision, began)
         self.unsettled.add(binding)
         self.conditions.withdraw(decision.pod)
         if decision.placement.pre_binds:
-            self.pre_binds.start(decision, binding.prepared)
+            self.pre_binds.start(decision, binding.pre_binds_ended)
         else:
             self.writer.submit(self.writer.binds, binding)
 
@@ -53,7 +53,7 @@ class Dispatcher:
         if decision.victims:
             metrics.victims.observe(len(decision.victims))
         for victim in decision.victims:
-            self.writer.submit(self.writer.evictions, _Eviction(self, decision, victim))
+            self.writer.submit(self.writer.evictions, _DispatchedEviction(self, decision, victim))
         for other in decision.displaced:
             self.conditions.report(other, other.json, nominated="")
         if result == "error" and not decision.repeat:
@@ -61,7 +61,7 @@ class Dispatcher:
         self.report(pod, decision.reason, decision.message, decision.nominated)
 
     def forget(self, pod: Pod) -> None:
-        """The pod is gone."""
+        """Drop what is kept about a pod that was deleted."""
         self.conditions.forget(pod)
         self.events.forget(pod)
 
@@ -70,7 +70,7 @@ class Dispatcher:
         self.events.failed(pod, pod.spec.scheduler_name, message)
 
 
-class _Binding(binds.BindWrite):
+class _DispatchedBind(binds.BindWrite):
     __slots__ = ("_began", "_owner", "_step_began", "decision")
 
     def __init__(self, owner: Dispatcher, decision: Bind, began: float) -> None:
@@ -80,7 +80,7 @@ class _Binding(binds.BindWrite):
         self._began = began
         self._step_began = time.monotonic()
 
-    def prepared(self, problem: str | None) -> None:
+    def pre_binds_ended(self, problem: str | None) -> None:
         self._end_step("PreBind", "Error" if problem else "Success")
         if problem:
             self._give_up(problem, report=True)
@@ -121,7 +121,7 @@ class _Binding(binds.BindWrite):
         owner.wake()
 
 
-class _Eviction(evictions.EvictionWrite):
+class _DispatchedEviction(evictions.EvictionWrite):
     __slots__ = ("_decision", "_owner", "_pod")
 
     def __init__(self, owner: Dispatcher, decision: Wait, victim: Pod) -> None:
@@ -134,7 +134,7 @@ class _Eviction(evictions.EvictionWrite):
         preemptor = self._owner.cluster.current(self._decision.pod)
         if preemptor and preemptor.nominated == self._decision.nominated:
             return True
-        self._spare()
+        self._cancel()
         return False
 
     def evicted(self) -> None:
@@ -143,8 +143,8 @@ class _Eviction(evictions.EvictionWrite):
 
     def failed(self, message: str) -> None:
         log.warning("cannot preempt %s: %s", self._pod.key, printable(message))
-        self._spare()
+        self._cancel()
 
-    def _spare(self) -> None:
+    def _cancel(self) -> None:
         self._owner.engine.eviction_failed(self._decision, self._pod)
         self._owner.wake()

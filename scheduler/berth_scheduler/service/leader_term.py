@@ -1,4 +1,4 @@
-"""One unbroken spell of leadership: an engine, a writer, and the loop between them."""
+"""One unbroken term of leadership: an engine, a writer, and the loop between them."""
 
 import asyncio
 import time
@@ -21,13 +21,16 @@ from berth_scheduler.model.records import Record
 from berth_scheduler.service.dispatch import Dispatcher
 from berth_scheduler.service.metrics import Metrics
 
-# How long the engine may keep watches, answers and the Lease waiting.
+# The engine shares the event loop with the watches, the writes and the Lease. It yields this often.
 _SLICE_SECONDS = 0.003
 _IDLE_SECONDS = 0.2
-# Decisions run only this far ahead of the server, so that an urgent pod is never far behind.
+# Deciding pauses when this many binds wait for a worker. Binds go out in order, so a longer queue
+# would delay a pod of high priority that arrives now.
 _BINDS_AHEAD = 2 * WORKERS
+# It also pauses at this many unfinished binds, those that wait for a retry included.
 _BINDS_UNSETTLED = 4096
-# At shutdown. Kubernetes allows 30 s by default; the rest must not delay the takeover.
+# At shutdown, binds get most of the 30 s that Kubernetes allows by default. Other writes get only a
+# moment, because the standby cannot take over until they end.
 _BIND_DRAIN_SECONDS = 20.0
 _REST_DRAIN_SECONDS = 0.5
 
@@ -98,7 +101,7 @@ class LeaderTerm:
         await self._drain(lambda: sum(map(len, self.writer.lanes)), _REST_DRAIN_SECONDS)
 
     def _decide_some(self) -> bool:
-        """False if the queue ran dry."""
+        """Decide for one slice of time. Returns False if no pod is left to try."""
         step, dispatcher, timed = (
             self.engine.step,
             self._dispatcher,
@@ -127,7 +130,7 @@ class LeaderTerm:
                     await asyncio.sleep(0.01)
 
     def forget_decisions(self) -> None:
-        """Leave only what the server has said, since another replica may lead next."""
+        """Undo what this term assumed and the server has not confirmed: another may lead next."""
         cluster = self.cluster
         for binding in self._dispatcher.unsettled:
             release(binding.decision.placement, cluster)
@@ -161,6 +164,7 @@ class LeaderTerm:
 
 
 def _takes_promised_room(newcomer: Pod, node: Node | None) -> bool:
+    """Whether a pod placed by someone else overfills a node to which a bind is in flight."""
     if node is None or not any(pod.assumed for pod in node.pods):
         return False
     return len(node.pods) > node.allocatable.get("pods", 0) or any(

@@ -45,7 +45,7 @@ class Metrics:
         self.races = counter(
             "berth_overcommit_races", "Others' pods that took room promised to a bind in flight."
         )
-        # Upstream's first bucket, a millisecond, would hold nearly every decision.
+        # Five more buckets than kube-scheduler's, whose first (1 ms) would hold most decisions.
         self.algorithm = histogram(
             "scheduling_algorithm_duration_seconds", "Time to decide.", 0.001 / 32, 20
         )

@@ -43,7 +43,7 @@ async def serve(credentials: Credentials, settings: Settings) -> None:
 
 def _lease(policy: Policy, credentials: Credentials) -> LeaseSettings:
     wanted = policy.election
-    # Not the kubeconfig's namespace: two users who differ in it would both lead.
+    # The kubeconfig's namespace is not used: two users with different ones would each take a Lease.
     home = credentials.namespace if credentials.in_cluster else "kube-system"
     return LeaseSettings(
         wanted.namespace or home,
@@ -92,6 +92,7 @@ class _Replica:
         return f"waiting for {', '.join(unsynced)}" if unsynced else self._stall.problem()
 
     async def _stopped_while_idle(self) -> None:
+        """Return after a signal, unless a term is running: that one finishes its binds first."""
         await self._stop.wait()
         while self._term:
             self._term.wake()
@@ -107,11 +108,12 @@ class _Replica:
         if election:
             await self._first_campaign(election)
             jobs.append(election.run)
-        # Lists that begin within a term already hold all that earlier leaders wrote.
+        # If this replica leads already, its first lists will hold all that earlier leaders wrote,
+        # so that term needs no catching up.
         await until_one_ends(*(job() for job in jobs), self._lead(listed_in=self._term_number()))
 
     async def _first_campaign(self, election: Election) -> None:
-        """A Lease that can never be taken is the user's to mend. Later failures are retried."""
+        """Exit if the server refuses the Lease, as for a missing namespace. Later, only retry."""
         try:
             await election.campaign()
         except ApiError as error:

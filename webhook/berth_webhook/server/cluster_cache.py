@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 # No filter reads budgets or gangs.
 _KINDS = [kind for kind in Kind if kind not in (Kind.BUDGET, Kind.POD_GROUP)]
 _LONGEST_PAUSE_SECONDS = 15
-_COMPLAINT_SECONDS = 300
+_LOG_INTERVAL_SECONDS = 300
 _POLICY_POLL_SECONDS = 60
 
 
@@ -37,48 +37,48 @@ class ClusterCache:
         self._policy = policy
         self._live = Live(Cluster(), policy.profiles)
         self._mirror: Mirror | None = None
-        self._complained_at = float("-inf")
+        self._logged_at = float("-inf")
 
     def live(self) -> Live | None:
         return self._live if self._mirror and self._mirror.current else None
 
     async def run(self) -> None:
         if isinstance(self._credentials, BerthError):
-            self._complain(self._credentials)
+            self._log_failure(self._credentials)
             await asyncio.Event().wait()
             return
         async with Client(self._credentials) as client:
             self._mirror = mirror = Mirror(client, self._live.cluster, kinds=_KINDS)
             await together(
-                self._persist(mirror.run),
-                *(self._persist(watch.run) for watch in self.extra_objects.watches(client)),
+                self._keep_trying(mirror.run),
+                *(self._keep_trying(watch.run) for watch in self.extra_objects.watches(client)),
                 self._compare_policy(client, mirror),
             )
 
-    async def _persist(self, run: Callable[[], Awaitable[None]]) -> None:
+    async def _keep_trying(self, run: Callable[[], Awaitable[None]]) -> None:
         pause = 1
         while True:
             try:
                 await run()
             except BerthError as error:
-                self._complain(error)
+                self._log_failure(error)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _complain(self, error: BerthError) -> None:
-        # Every watch tends to fail for the same reason.
-        if time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
-            self._complained_at = time.monotonic()
+    def _log_failure(self, error: BerthError) -> None:
+        # The watches tend to fail together and for one reason, so one line stands for them all.
+        if time.monotonic() - self._logged_at > _LOG_INTERVAL_SECONDS:
+            self._logged_at = time.monotonic()
             log.warning("the checks that need cluster state are off: %s", printable(str(error)))
 
     async def _compare_policy(self, client: Client, mirror: Mirror) -> None:
         await mirror.synced.wait()
         log.info("synced: %d nodes, %d pods", len(mirror.cluster.nodes), len(mirror.cluster.pods))
-        said = None
+        logged = None
         while True:
             with suppress(BerthError):
                 notice = policy_notice(await find_schedulers(client), self._policy.hash)
-                if notice and notice != said:
+                if notice and notice != logged:
                     log.warning("%s", printable(notice))
-                said = notice
+                logged = notice
             await asyncio.sleep(_POLICY_POLL_SECONDS)

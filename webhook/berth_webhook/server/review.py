@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from berth_scheduler.errors import BerthError
+from berth_scheduler.model.wire import Metadata
 
 
 class ReviewedResource(Struct):
@@ -28,17 +29,13 @@ class Request(Struct, rename="camel"):
     old_object: dict[str, Any] | None = None
 
 
-class _Name(Struct):
-    name: str = ""
-
-
-class _Replicas(Struct):
+class _ScaleSpec(Struct):
     replicas: int = 0
 
 
 class Scale(Struct):
-    metadata: _Name = msgspec.field(default_factory=_Name)
-    spec: _Replicas = msgspec.field(default_factory=_Replicas)
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    spec: _ScaleSpec = msgspec.field(default_factory=_ScaleSpec)
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> "Scale":

@@ -20,7 +20,7 @@ from berth_webhook.subject import Subject
 log = logging.getLogger(__name__)
 
 _CONTROLLERS = ("system:kube-controller-manager", "system:serviceaccount:kube-system:")
-# Anyone may call, so nobody may fill the log.
+# The port does not authenticate callers, so failures are logged rarely lest one fill the log.
 _LOG_INTERVAL_SECONDS = 10
 
 
@@ -70,7 +70,7 @@ class Reviewer:
         return Answer(tuple(warnings))
 
     def _body(self, request: Request) -> Object | None:
-        """The workload as it will be, if this request can make it worse."""
+        """The workload as it will be, or None for a request that is not judged."""
         if request.operation not in ("CREATE", "UPDATE") or request.object is None:
             return None
         if request.sub_resource == "scale":

@@ -101,7 +101,7 @@ async def _serve(
     stall = StallCheck(STUCK_SECONDS, "the event loop is stuck")
 
     def ready() -> str | None:
-        # Readiness does not wait for state: some answer is better than none.
+        # Readiness does not wait for the cluster's state, since some checks need none.
         return None if server.started and not server.should_exit else "not serving"
 
     # After it has stopped on one of these, uvicorn raises it again for the previous handler. The

@@ -31,15 +31,15 @@ class Certificate:
         self.listening.sni_callback = self._choose
 
     async def follow(self) -> None:
-        complaint = None
+        last_error = None
         while True:
             await asyncio.sleep(POLL_SECONDS)
             try:
                 self._reload()
-                complaint = None
+                last_error = None
             except BerthError as error:
-                if complaint != str(error):
-                    complaint = str(error)
+                if last_error != str(error):
+                    last_error = str(error)
                     self._metrics.reloads["failed"].inc()
                     log.warning("%s; still serving the previous certificate", error)
 

@@ -16,9 +16,10 @@ from berth_scheduler.kube.writes.writer import (
     transient,
 )
 
-# The longest that the server works on a request.
-_DOUBT_SECONDS = 60.0
-_QUIET_FAILURES = 5
+# A Binding whose answer was lost may still be stored for this long. Until then a refusal of a later
+# try settles nothing, and the pod keeps its room.
+_SERVER_TIMEOUT_SECONDS = 60.0
+_FAILURES_BEFORE_REPORT = 5
 
 _BINDING = (
     b'{"apiVersion":"v1","kind":"Binding","metadata":{"name":%b,"uid":%b},'
@@ -35,19 +36,19 @@ def binding(pod: PodName, node: str) -> bytes:
 class BindWrite(ApiWrite):
     """Ends in `bound` or `failed`. The pod's room must be kept until then."""
 
-    __slots__ = ("_doubt_until", "node", "pod")
+    __slots__ = ("_may_land_until", "node", "pod")
 
     def __init__(self, pod: PodName, node: str) -> None:
         self.failures = 0
         self.pod = pod
         self.node = node
-        self._doubt_until = 0.0
+        self._may_land_until = 0.0
 
     def bound(self) -> None:
         """The pod is on the node."""
 
     def failed(self, message: str, *, pending: bool) -> None:
-        """It is not and will not be. `pending` is false if it is gone or is on another node."""
+        """The bind will never land. `pending` is false if the pod is gone or is on another node."""
 
     def delayed(self, message: str) -> None:
         """The server keeps failing, and the Binding will be sent again."""
@@ -63,19 +64,19 @@ class BindWrite(ApiWrite):
         if response.status in (404, 409):
             return await self._read_outcome(channel, response)
         now = time.monotonic()
-        # Admission comes before storage, so this one server error is a plain refusal.
+        # A failed webhook call is a 500, but admission runs before storage, so nothing was stored.
         refused = not transient(response) or "failed calling webhook" in response.message
-        if refused and now >= self._doubt_until:
+        if refused and now >= self._may_land_until:
             self.failed(response.message, pending=True)
             return True
         if not refused and response.status not in (401, 429):
-            self._doubt_until = now + _DOUBT_SECONDS
-        if self.failures == _QUIET_FAILURES and response.status not in (NO_ANSWER, 429):
+            self._may_land_until = now + _SERVER_TIMEOUT_SECONDS
+        if self.failures == _FAILURES_BEFORE_REPORT and response.status not in (NO_ANSWER, 429):
             self.delayed(response.message)
         return False
 
     async def _read_outcome(self, channel: Channel, refusal: Response) -> bool:
-        """A conflict is also what our own earlier try, or the last leader's, looks like."""
+        """Read the pod: a conflict may mean that an earlier try, or the last leader, bound it."""
         response = await channel.send("GET", PODS.path(self.pod.namespace, self.pod.name))
         if not response.ok and response.status != 404:
             return False

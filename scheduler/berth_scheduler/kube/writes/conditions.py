@@ -1,4 +1,4 @@
-"""PodScheduled=False and nominations: only the newest is sent, and only if it is news."""
+"""Writes a pod's PodScheduled=False and its nomination: only the newest, and only if it differs."""
 
 import logging
 from collections import OrderedDict
@@ -8,7 +8,7 @@ import msgspec
 
 from berth_scheduler.kube.client import STRATEGIC_PATCH
 from berth_scheduler.kube.resources import PODS
-from berth_scheduler.kube.writes.pods import Condition, StoredPod, decode_pod, timestamp
+from berth_scheduler.kube.writes.pods import StoredPod, decode_pod, timestamp
 from berth_scheduler.kube.writes.writer import (
     LENIENT,
     ApiWrite,
@@ -17,14 +17,16 @@ from berth_scheduler.kube.writes.writer import (
     Writer,
     transient,
 )
+from berth_scheduler.model.pod import Condition
 
 log = logging.getLogger(__name__)
 
-# Enough to cover the time that our own patches take to come back through the watch.
-_REMEMBERED = 2048
+# The watch shows our own patch late, so the server's answer is kept to compare the next one with.
+# This many answers cover that delay.
+_ANSWERS_KEPT = 2048
 
 
-class _Report(ApiWrite):
+class _StatusWrite(ApiWrite):
     __slots__ = ("failure", "nominated", "owner", "pod", "stored")
 
     def __init__(self, owner: "Conditions", pod: PodName, stored: StoredPod) -> None:
@@ -36,7 +38,7 @@ class _Report(ApiWrite):
         self.nominated: str | None = None
 
     def patch(self) -> dict[str, Any]:
-        """What the stored status lacks."""
+        """The fields of the status that the server's copy lacks. Empty if there are none."""
         status: dict[str, Any] = {}
         if self.stored.spec.node_name or self.stored.metadata.uid != self.pod.uid:
             return status
@@ -83,7 +85,7 @@ class _Report(ApiWrite):
 
 class Conditions:
     def __init__(self, writer: Writer) -> None:
-        self.unsent: dict[str, _Report] = {}
+        self.unsent: dict[str, _StatusWrite] = {}
         self._writer = writer
         self._written: OrderedDict[str, StoredPod] = OrderedDict()
 
@@ -101,18 +103,18 @@ class Conditions:
         """
         stored = decode_pod(raw)
         known = self.unsent.get(pod.uid)
-        report = known or _Report(self, pod, self._written.get(pod.uid, stored))
-        if int(stored.metadata.resource_version) >= int(report.stored.metadata.resource_version):
-            report.stored = stored
+        write = known or _StatusWrite(self, pod, self._written.get(pod.uid, stored))
+        if int(stored.metadata.resource_version) >= int(write.stored.metadata.resource_version):
+            write.stored = stored
             self._written.pop(pod.uid, None)
-        report.failure = failure or report.failure
-        report.nominated = report.nominated if nominated is None else nominated
-        if known is None and report.patch():
-            self.unsent[pod.uid] = report
-            self._writer.submit(self._writer.conditions, report)
+        write.failure = failure or write.failure
+        write.nominated = write.nominated if nominated is None else nominated
+        if known is None and write.patch():
+            self.unsent[pod.uid] = write
+            self._writer.submit(self._writer.conditions, write)
 
     def withdraw(self, pod: PodName) -> None:
-        """The pod has found a node, so what is unsent is no longer true."""
+        """The pod has found a node, so a failure that is not yet sent is no longer true."""
         self.unsent.pop(pod.uid, None)
 
     def forget(self, pod: PodName) -> None:
@@ -121,5 +123,5 @@ class Conditions:
 
     def remember(self, stored: StoredPod) -> None:
         self._written[stored.metadata.uid] = stored
-        if len(self._written) > _REMEMBERED:
+        if len(self._written) > _ANSWERS_KEPT:
             self._written.popitem(last=False)

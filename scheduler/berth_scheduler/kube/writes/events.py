@@ -91,7 +91,7 @@ class _Event(ApiWrite):
 
     async def attempt(self, channel: Channel) -> bool:
         pod = self.pod
-        # The name is fixed, so that a resent event is not stored twice.
+        # Every try uses the same name, so that a resent event is not stored twice.
         name = f"{pod.name[:236].rstrip('.-')}.{self.first:x}"
         series = None
         if self.count > 1:

@@ -4,12 +4,16 @@ import msgspec
 
 from berth_scheduler.kube.client import STRATEGIC_PATCH, Response
 from berth_scheduler.kube.resources import PODS
-from berth_scheduler.kube.writes.pods import Condition, timestamp
+from berth_scheduler.kube.writes.pods import timestamp
 from berth_scheduler.kube.writes.writer import LENIENT, ApiWrite, Channel, PodName, transient
+from berth_scheduler.model.pod import Condition
 
 
 class EvictionWrite(ApiWrite):
-    """Marks the victim, then deletes it. The uid spares a new pod of the same name."""
+    """Sets the victim's DisruptionTarget condition, then deletes it.
+
+    Both requests carry its uid, so that they cannot hit a new pod of the same name.
+    """
 
     __slots__ = ("_marked", "_message", "victim")
 
@@ -34,8 +38,13 @@ class EvictionWrite(ApiWrite):
         if not self._marked:
             if not self.wanted():
                 return True
-            mark = Condition("DisruptionTarget", "True", "PreemptionByScheduler", self._message)
-            mark.last_transition_time = timestamp()
+            mark = Condition(
+                "DisruptionTarget",
+                "True",
+                "PreemptionByScheduler",
+                self._message,
+                last_transition_time=timestamp(),
+            )
             patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [mark]}}
             path = PODS.path(victim.namespace, victim.name, "status") + LENIENT
             response = await channel.send(

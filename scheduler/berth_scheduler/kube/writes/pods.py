@@ -4,35 +4,30 @@ from datetime import UTC, datetime
 
 import msgspec
 
-
-class Condition(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
-    observed_generation: int = 0
-    last_transition_time: str | None = None
+from berth_scheduler.model.pod import Condition
 
 
-class _Metadata(msgspec.Struct, rename="camel", gc=False):
+class _StoredMetadata(msgspec.Struct, rename="camel", gc=False):
+    """Not the model's `Metadata`: thousands of these are kept, and annotations can be 256 KiB."""
+
     uid: str = ""
     resource_version: str = "0"
     generation: int = 0
 
 
-class _Spec(msgspec.Struct, rename="camel", gc=False):
+class _StoredSpec(msgspec.Struct, rename="camel", gc=False):
     node_name: str = ""
 
 
-class _Status(msgspec.Struct, rename="camel", gc=False):
+class _StoredStatus(msgspec.Struct, rename="camel", gc=False):
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
 
 
 class StoredPod(msgspec.Struct, gc=False):
-    metadata: _Metadata
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-    status: _Status = msgspec.field(default_factory=_Status)
+    metadata: _StoredMetadata
+    spec: _StoredSpec = msgspec.field(default_factory=_StoredSpec)
+    status: _StoredStatus = msgspec.field(default_factory=_StoredStatus)
 
     def condition(self, kind: str) -> Condition:
         return next((c for c in self.status.conditions if c.type == kind), Condition(kind))

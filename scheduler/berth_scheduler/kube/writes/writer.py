@@ -14,7 +14,7 @@ from berth_scheduler.kube.writes.connection import Fenced, WriteConnection
 WORKERS = 64
 NO_ANSWER = 0
 
-# Strict decoding makes the server parse each body twice.
+# By default the server checks for unknown fields, for which it parses each body twice.
 LENIENT = "?fieldValidation=Ignore"
 
 
@@ -43,8 +43,8 @@ class ApiWrite:
         raise NotImplementedError
 
 
-class _Pace:
-    """A token bucket, kept as the time at which it will be full again."""
+class _TokenBucket:
+    """A rate limit. Its whole state is the time at which the bucket will be full again."""
 
     def __init__(self, per_second: float, burst: int) -> None:
         self._interval = 1 / per_second
@@ -59,32 +59,34 @@ class _Pace:
 
 @dataclass(eq=False)
 class Lane:
+    """The queue of one kind of write. At most `limit` of its writes are in flight."""
+
     kind: str
     limit: int
     waiting: deque[ApiWrite] = field(default_factory=deque)
     running: int = 0
     retrying: int = 0
-    pace: _Pace | None = None
+    rate_limit: _TokenBucket | None = None
 
     def __len__(self) -> int:
         return len(self.waiting) + self.running + self.retrying
 
 
 class Channel:
-    """A worker's connection, as one write sees it. Failures come back as values."""
+    """What a write sends through. It never raises for a lost answer: the status is NO_ANSWER."""
 
-    def __init__(self, wire: WriteConnection, writer: "Writer") -> None:
+    def __init__(self, connection: WriteConnection, writer: "Writer") -> None:
         self.lane = writer.binds
-        self._wire = wire
+        self._connection = connection
         self._writer = writer
 
     async def send(
         self, method: str, path: str, body: bytes = b"", content_type: str = JSON
     ) -> Response:
-        if self.lane.pace:
-            await self.lane.pace.wait()
+        if self.lane.rate_limit:
+            await self.lane.rate_limit.wait()
         try:
-            response = await self._wire.send(method, path, body, content_type)
+            response = await self._connection.send(method, path, body, content_type)
         except BerthError:
             response = Response(NO_ANSWER, b"")
             self._writer.pause(0.1)
@@ -124,19 +126,19 @@ class Writer:
 
     def limit_rate(self, per_second: float, burst: int) -> None:
         """Events get an allowance of their own, as in kube-scheduler."""
-        shared = _Pace(per_second, burst)
+        shared = _TokenBucket(per_second, burst)
         for lane in self.lanes:
-            lane.pace = _Pace(per_second, burst) if lane is self.events else shared
+            lane.rate_limit = _TokenBucket(per_second, burst) if lane is self.events else shared
 
     def submit(self, lane: Lane, write: ApiWrite) -> None:
         lane.waiting.append(write)
         if self._idle and lane.running < lane.limit:
-            sleeper = self._idle.pop()
-            if not sleeper.done():
-                sleeper.set_result(None)
+            idle_worker = self._idle.pop()
+            if not idle_worker.done():
+                idle_worker.set_result(None)
 
     def pause(self, seconds: float) -> None:
-        """Throttling applies to us as a client, so it holds back every write."""
+        """Hold back every lane, since the server throttles the client as a whole."""
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def _retry(self, lane: Lane, write: ApiWrite) -> None:
@@ -144,25 +146,26 @@ class Writer:
         self.submit(lane, write)
 
     def _next_lane(self) -> Lane | None:
-        behind = False
+        urgent_waiting = False
         for lane in self.lanes:
             if lane.waiting:
-                # The server's CPU is the limit, so an event would delay a write that is queued.
-                if lane.running < lane.limit and not (behind and lane is self.events):
+                # Events wait while a more urgent write is queued, even if workers are free: they
+                # would compete with it for the API server's CPU.
+                if lane.running < lane.limit and not (urgent_waiting and lane is self.events):
                     return lane
-                behind = True
+                urgent_waiting = True
         return None
 
     async def _work(self) -> None:
-        wire = WriteConnection(self._client, self._leading)
-        channel = Channel(wire, self)
+        connection = WriteConnection(self._client, self._leading)
+        channel = Channel(connection, self)
         try:
             while True:
                 while (wait := self._paused_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 if (lane := self._next_lane()) is None:
-                    self._idle.append(sleeper := self._loop.create_future())
-                    await sleeper
+                    self._idle.append(idle_worker := self._loop.create_future())
+                    await idle_worker
                     continue
                 write, channel.lane = lane.waiting.popleft(), lane
                 lane.running += 1
@@ -174,4 +177,4 @@ class Writer:
         except Fenced:
             pass
         finally:
-            wire.close()
+            connection.close()
