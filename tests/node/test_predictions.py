@@ -123,6 +123,38 @@ def test_a_critical_pod_evicts(real):
     eventually(lambda: pods(real, "Failed", "Preempting"))
 
 
+def test_simulate_names_the_kubelets_victims(real):
+    """The Guaranteed pod would be the nearest fit, but Burstable ones go first."""
+    unit = 100 * cores(real)
+    sizes = {"guaranteed": 3, "tiny": 1, "small": 2, "large": 4}
+    for name, size in sizes.items():
+        made = pod(
+            name,
+            node=NODE,
+            cpu=f"{size * unit}m",
+            memory="32Mi",
+            termination_grace_period_seconds=1,
+        )
+        resources = made["spec"]["containers"][0]["resources"]
+        if name == "guaranteed":
+            resources["limits"] = resources["requests"]
+        real.api.create(made)
+    eventually(lambda: len(pods(real, "Running")) == len(sizes))
+    critical = pod("vip", node=NODE, cpu=f"{5 * unit}m", priority_class_name="system-node-critical")
+    done = real.berth(
+        "simulate", "--cluster", "-f", "-", "-o", "json", input=yaml.safe_dump(critical)
+    )
+    foreseen = {
+        each["pod"].removeprefix("default/") for each in json.loads(done.stdout)["evictions"]
+    }
+    assert foreseen == {"large", "tiny"}
+    real.api.create(critical)
+    eventually(lambda: real.api.get("Pod", "vip")["status"]["phase"] == "Running")
+    eventually(
+        lambda: {p["metadata"]["name"] for p in pods(real, "Failed", "Preempting")} == foreseen
+    )
+
+
 def test_a_missing_node(real):
     apply(real, deployment("web", node="absent"), "node-missing")
     eventually(lambda: pods(real, "Pending"))

@@ -149,6 +149,66 @@ def test_any_history_leaves_the_state_that_a_fresh_list_gives(seed, monkeypatch)
         assert seen(cluster, probes) == seen(fresh, probes)
 
 
+def exactly(cluster, probes):
+    """What `seen` leaves out: every order that a plugin or a seeded choice could notice."""
+    nodes = cluster.nodes
+    results = [attempt(PROFILE, newcomer, cluster, Random(0)) for newcomer in probes]
+    return (
+        [(each.name, [p.key for p in each.pods]) for each in nodes],
+        nodes.requested("cpu").tolist(),
+        sorted(nodes.image("app:1")[0]),
+        nodes.image("app:1")[1],
+        cluster.version,
+        [
+            (r.message, r.eviction and r.eviction[:2]) if isinstance(r, Failure) else r.name
+            for r in results
+        ],
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_trial_leaves_no_trace(seed):
+    rng = Random(seed)
+    cluster, objects = Cluster(), {}
+    cluster.apply(Kind.STORAGE_CLASS, CLASS)
+    for _ in range(60):
+        change(rng, cluster, objects)
+    for size, name in enumerate(NODES, 1):
+        made = objects[Kind.NODE, name] = random_node(rng, name)
+        made["status"]["images"] = [{"names": ["app:1"], "sizeBytes": size << 27}]
+        cluster.apply(Kind.NODE, made)
+    probes, computed = [probe(rng) for _ in range(3)], []
+
+    def cpus():
+        return cluster.nodes.memo(
+            "cpus", lambda nodes: computed.append(1) or nodes.allocatable("cpu")
+        )
+
+    before, kept = exactly(cluster, probes), cpus()
+    values = kept.tolist()
+    for _ in range(5):
+        with cluster.trial():
+            for name in rng.sample(NODES, rng.randint(1, len(NODES))):
+                cluster.delete(Kind.NODE, name)
+            trial(rng, cluster, objects)
+            for number in range(rng.choice([0, 20])):  # Enough to outgrow the columns.
+                cluster.apply(Kind.NODE, node(f"extra{number}", cpu=99))
+            assert cpus().tolist() == [each.allocatable["cpu"] for each in cluster.nodes]
+        trial(rng, cluster, objects)
+        computed.clear()
+        assert exactly(cluster, probes) == before
+        assert (cpus().tolist(), computed) == (values, [])
+
+
+def test_a_memo_made_in_a_trial_lasts_if_the_trial_left_its_kinds_alone():
+    cluster, computed = World(node("a"), pod("p", node="a")).cluster, []
+    for _ in range(2):
+        with cluster.trial():
+            cluster.delete(Kind.POD, "default/p")
+            cluster.nodes.memo("key", computed.append)
+    assert len(computed) == 1
+
+
 def test_a_relist_that_repeats_a_claim_keeps_what_was_assumed_about_it():
     spec = {"storageClassName": "slow"}
     claim = {"kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec}

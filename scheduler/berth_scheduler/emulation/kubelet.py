@@ -45,8 +45,14 @@ class PinnedNode:
             name: int(self._own.free(name)[0]) if name in node.allocatable else 0
             for name in self.needs
         }
-        self.room = max(0, min(self.free[name] // need for name, need in self.needs.items()))
+        self.room = self._copies(self.free)
         """How many such pods there are resources for."""
+
+    @cached_property
+    def room_by_evicting(self) -> int:
+        """The same once every pod has gone that the kubelet would evict for them."""
+        freed = _held(self._evictable, self.needs)
+        return self._copies({name: self.free[name] + freed[name] for name in self.needs})
 
     @cached_property
     def mismatch(self) -> list[str]:
@@ -66,15 +72,25 @@ class PinnedNode:
     @cached_property
     def victims(self) -> list[Pod]:
         """The pods that the kubelet evicts for a critical pod that lacks nothing but room."""
-        if self.room or not _is_critical(self.pod) or self._other_reasons():
+        if self.room or not self.room_by_evicting:
             return []
-        return _choose_victims(self.pod, self._shortfall(), self.node.pods)
+        return _choose_victims(self._evictable, self._shortfall())
 
     @cached_property
     def reasons(self) -> list[str]:
         """Why the pod will not run there. Empty if it will, once the `victims` have gone."""
         short = () if self.victims else map(shortage_reason, self._shortfall())
         return list(dict.fromkeys([*self._reasons_of(_READABLE), *short, *self._other_reasons()]))
+
+    @cached_property
+    def _evictable(self) -> list[Pod]:
+        if not _is_critical(self.pod) or self._other_reasons():
+            return []
+        priority = self.pod.priority
+        return [pod for pod in self.node.pods if not _is_critical(pod) or pod.priority < priority]
+
+    def _copies(self, free: Amounts) -> int:
+        return max(0, min(free[name] // need for name, need in self.needs.items()))
 
     def _shortfall(self) -> dict[str, int]:
         return {name: n - self.free[name] for name, n in self.needs.items() if n > self.free[name]}
@@ -100,17 +116,9 @@ def _is_critical(pod: Pod) -> bool:
     return pod.template.mirror or pod.priority >= SYSTEM_CRITICAL
 
 
-def _choose_victims(critical: Pod, shortfall: Amounts, pods: Iterable[Pod]) -> list[Pod]:
-    """None if evicting all that may go is not enough.
-
-    Each QoS class gives up only what the classes below it could not cover if they went whole.
-    """
-    by_class: tuple[list[Pod], ...] = [], [], []
-    for pod in pods:
-        if not _is_critical(pod) or pod.priority < critical.priority:
-            by_class[_qos_rank(pod)].append(pod)
-    if _less(shortfall, chain(*by_class)):
-        return []
+def _choose_victims(pods: list[Pod], shortfall: Amounts) -> list[Pod]:
+    """Each QoS class gives up only what the classes below it could not cover if they went whole."""
+    by_class = [[pod for pod in pods if _qos_rank(pod) == rank] for rank in range(3)]
     victims: list[Pod] = []
     for rank in (2, 1, 0):
         victims += _nearest(by_class[rank], _less(shortfall, chain(victims, *by_class[:rank])))
@@ -142,8 +150,14 @@ def _nearest(pods: list[Pod], shortfall: Amounts) -> Iterator[Pod]:
 
 def _less(shortfall: Amounts, gone: Iterable[Pod]) -> dict[str, int]:
     """What is still missing once these pods have gone."""
-    left = dict(shortfall)
-    for pod in gone:
-        for name in left:
-            left[name] -= 1 if name == "pods" else pod.requests.get(name, 0)
-    return {name: amount for name, amount in left.items() if amount > 0}
+    freed = _held(list(gone), shortfall)
+    return {
+        name: amount - freed[name] for name, amount in shortfall.items() if amount > freed[name]
+    }
+
+
+def _held(pods: list[Pod], resources: Iterable[str]) -> dict[str, int]:
+    return {
+        name: len(pods) if name == "pods" else sum(pod.requests.get(name, 0) for pod in pods)
+        for name in resources
+    }

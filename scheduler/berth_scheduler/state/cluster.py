@@ -31,6 +31,20 @@ class Observer(Protocol):
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None: ...
 
 
+class _UndoLog:
+    """What one trial must put back. A pod may change many times, and is restored once."""
+
+    __slots__ = ("pod_orders", "pods", "steps")
+
+    def __init__(self) -> None:
+        self.pods: dict[str, Pod | None] = {}
+        """By key, each pod as it was before the trial first changed it."""
+        self.pod_orders: dict[str, list[str]] = {}
+        """By node, the keys of its pods before the trial first changed one."""
+        self.steps: list[Callable[[], object]] = []
+        """For everything else, to be run from the last to the first."""
+
+
 class Cluster:
     def __init__(self) -> None:
         self._tables = tables = Tables()
@@ -47,7 +61,7 @@ class Cluster:
         """Whose nominations keep room. None is everyone's."""
         self._unassumed: dict[tuple[Kind, str], Storage] = {}
         """For each record that is assumed, the version that the API server last showed."""
-        self._undo: list[Callable[[], object]] | None = None
+        self._undo: _UndoLog | None = None
 
     @property
     def version(self) -> int:
@@ -202,31 +216,34 @@ class Cluster:
         plays a drain, hears the changes inside and is dropped at the end.
         """
         outer = self._undo, self.observers, self.schedulers
-        log: list[Callable[[], object]] = []
+        log = _UndoLog()
         self._undo, self.observers = log, []
         with self._tables.memos.trial():
             try:
                 yield
             finally:
                 self._undo, self.observers = None, []  # Undoing is neither logged nor reported.
-                for undo in reversed(log):
+                for undo in reversed(log.steps):
                     undo()
+                for key, pod in log.pods.items():
+                    self._set_pod(key, pod)
+                for node_name, keys in log.pod_orders.items():
+                    self._tables.order_pods(node_name, keys)
                 self._undo, self.observers, self.schedulers = outer
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Run `undo` when the present trial ends, if there is one."""
         if self._undo is not None:
-            self._undo.append(undo)
+            self._undo.steps.append(undo)
 
     def _set_pod(self, key: str, new: Pod | None) -> None:
         old = self.pods.get(key)
         if old is new:
             return
-        if self._undo is not None:
-            if old and old.node_name:
-                order = list(self._tables.hosted[old.node_name])
-                self._undo.append(partial(self._tables.order_pods, old.node_name, order))
-            self._undo.append(partial(self._tables.set_pod, key, new, old))
+        if (log := self._undo) is not None and key not in log.pods:
+            log.pods[key] = old
+            if old and old.node_name and old.node_name not in log.pod_orders:
+                log.pod_orders[old.node_name] = list(self._tables.hosted[old.node_name])
         self._tables.set_pod(key, old, new)
         for observer in self.observers:
             observer.pod_changed(old, new)
@@ -239,8 +256,8 @@ class Cluster:
             row, sizes = self.nodes.row_of(name), tables.nodes.image_sizes
             # An image's size is forgotten with its last holder, and the next may report another.
             held = {image: sizes[image] for image in old.images} if old else {}
-            self._undo.append(partial(sizes.update, held))
-            self._undo.append(lambda: tables.set_node(name, self.node(name), old, row))
+            self._undo.steps.append(partial(sizes.update, held))
+            self._undo.steps.append(lambda: tables.set_node(name, self.node(name), old, row))
         tables.set_node(name, old, new)
         for observer in self.observers:
             observer.node_changed(old, self.node(name))
@@ -255,7 +272,7 @@ class Cluster:
         elif old == new and not old_unassumed:
             return
         if self._undo is not None:
-            self._undo.append(partial(self._set_record, kind, key, old, old_unassumed))
+            self._undo.steps.append(partial(self._set_record, kind, key, old, old_unassumed))
         self._tables.set_record(kind, key, old, new)
         for observer in self.observers:
             observer.record_changed(kind, old, new)

@@ -119,7 +119,8 @@ class Tables:
         """Put a node's pods in this order. It decides between victims that are otherwise equal."""
         pods = self.hosted[node_name]
         for key in keys:
-            pods[key] = pods.pop(key)
+            if key in pods:  # The rest were added in the trial that took this order down.
+                pods[key] = pods.pop(key)
 
     def set_node(
         self, name: str, old: Node | None, new: Node | None, row: int | None = None

@@ -9,13 +9,16 @@ ID = "replicas-fit"
 
 def check(context: CheckContext) -> Finding | None:
     subject, pinned = context.subject, context.pinned
-    if pinned is None or not 0 < pinned.room < subject.replicas:
+    if pinned is None or pinned.room >= subject.replicas or not pinned.room_by_evicting:
         return None
+    fit, outcome = pinned.room_by_evicting, "reject the rest"
+    if fit >= subject.replicas:
+        if not pinned.room:
+            return None  # node-full says so.
+        fit, outcome = pinned.room, "evict other pods"
     return Finding(
-        "not all replicas fit on the node in nodeName; the kubelet will reject the rest",
+        f"not all replicas fit on the node in nodeName; the kubelet will {outcome}",
         subject.pin,
         f"{wording.UNPIN} for each replica, or run fewer.",
-        lambda: (
-            f"{pinned.room} of {subject.replicas} fit; {wording.shortage(pinned, subject.replicas)}"
-        ),
+        lambda: f"{fit} of {subject.replicas} fit; {wording.shortage(pinned, subject.replicas)}",
     )
