@@ -66,10 +66,12 @@ def kubectl(kubeconfig, *args, check=True, **options):
 def metric(port, name, /, **labels):
     """The sum of the samples with this name and these labels, from a loopback /metrics."""
     with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=30) as response:
-        families = text_string_to_metric_families(response.read().decode())
+        lines = response.read().decode().splitlines()
+    # Tests poll this, and parsing the whole page would take much of their CPU.
+    wanted = "\n".join(line for line in lines if line.startswith(name))
     return sum(
         sample.value
-        for family in families
+        for family in text_string_to_metric_families(wanted)
         for sample in family.samples
         if sample.name == name and labels.items() <= sample.labels.items()
     )
