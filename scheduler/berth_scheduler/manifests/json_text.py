@@ -56,33 +56,38 @@ class JsonReader:
 
     def documents(self) -> Iterator[Document]:
         """Each object, or its `items` one at a time: a large dump is never decoded as a whole."""
-        for raw, start, end in self._spans(self._objects, 0):
+        end = 0
+        for raw in self._objects:
+            start = self._next_value(end)
+            # `raw` counts bytes. Counting its characters takes a copy, which may be gigabytes.
+            end = start + len(raw if self._text.isascii() else str(raw, "utf-8"))
             if self._unique_keys:
                 self._refuse_repeated_keys(start, end)
-            if not (items := _items(raw)):
-                yield self._document(start, end)
-                continue
-            first = next(at for path, at in self._fields(start, end) if path == ["items", 0])
-            # The fields above `items`, closed so that they are an object of their own.
-            parent = self._value(self._text[start:first] + "]}", start)
-            for _, item_start, item_end in self._spans(items, first):
-                yield self._document(item_start, item_end, parent)
+            if items := _items(raw):
+                yield from self._item_documents(items, start, end)
+            else:
+                yield self._document(self._text[start:end], start)
 
-    def _spans(self, values: list[Raw], end: int) -> Iterator[tuple[Raw, int, int]]:
-        """Where each value starts and ends, given that they follow each other from `end` on."""
-        for raw in values:
-            found, written = _NEXT_VALUE.search(self._text, end), str(raw, "utf-8")
-            assert found
-            start = found.start()
-            if not self._text.startswith(written, start):
+    def _item_documents(self, items: list[Raw], start: int, end: int) -> Iterator[Document]:
+        at = next(at for path, at in self._fields(start, end) if path == ["items", 0])
+        # The fields above `items`, closed so that they are an object of their own.
+        parent = self._value(self._text[start:at] + "]}", start)
+        for item in items:
+            text, at = str(item, "utf-8"), self._next_value(at)
+            if not self._text.startswith(text, at):
                 # `items` is given twice, and msgspec kept the last, as kubectl does.
-                start = self._text.index(written, start)
-            end = start + len(written)
-            yield raw, start, end
+                at = self._text.index(text, at)
+            yield self._document(text, at, parent)
+            at += len(text)
 
-    def _document(self, start: int, end: int, parent: Object | None = None) -> Document:
-        value = self._value(self._text[start:end], start)
-        return Document(value, partial(self._locate, start, end), parent)
+    def _next_value(self, at: int) -> int:
+        found = _NEXT_VALUE.search(self._text, at)
+        assert found
+        return found.start()
+
+    def _document(self, text: str, start: int, parent: Object | None = None) -> Document:
+        locate = partial(self._locate, start, start + len(text))
+        return Document(self._value(text, start), locate, parent)
 
     def _value(self, text: str, start: int) -> Any:
         try:
