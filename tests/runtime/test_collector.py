@@ -30,4 +30,5 @@ def test_loads_may_end_in_the_order_in_which_they_began():
     with second:
         first.__exit__(None, None, None)
         assert gc.get_threshold() > usual
+        assert gc.isenabled()
     assert gc.get_threshold() == usual

@@ -1,6 +1,7 @@
 """Keeps a `Cluster` equal to what the API server holds."""
 
 import asyncio
+import gc
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +19,10 @@ from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.text import printable
 
 log = logging.getLogger(__name__)
+
+# A first sync that takes longer may be stuck on a kind that keeps failing, while the process serves
+# other work. The garbage collector then goes back to its usual pace.
+_LOADING_SECONDS = 60.0
 
 
 class Mirror:
@@ -69,10 +74,17 @@ class Mirror:
         await together(*(watch.catch_up() for watch in self.watches.values()))
 
     async def _await_sync(self) -> None:
-        with loading():
-            for watch in self.watches.values():
-                await watch.synced.wait()
+        try:
+            with loading():
+                await asyncio.wait_for(self._every_watch_synced(), _LOADING_SECONDS)
+        except TimeoutError:
+            await self._every_watch_synced()
+            gc.freeze()
         self.synced.set()
+
+    async def _every_watch_synced(self) -> None:
+        for watch in self.watches.values():
+            await watch.synced.wait()
 
 
 class _ClusterReceiver:

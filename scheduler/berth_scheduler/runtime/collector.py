@@ -9,8 +9,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# A read walks each object at most once, and one that hangs holds at most this much garbage.
-_LOADING_THRESHOLDS = (100_000, 100, 10)
+# More objects than 150,000 pods leave alive. Walking them even once would add 4% to the read's CPU.
+_LOADING_THRESHOLD = 2_000_000
 
 # Loads in different tasks may overlap. The last one to end restores the thresholds.
 _loads = 0
@@ -27,11 +27,14 @@ def collect_less_often() -> None:
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Wrap a read from the API server. The block may await: collections are rare, but go on."""
+    """Wrap a read from the API server. The block may await: collections are rare, but go on.
+
+    Much garbage can build up between two of them, so do not wait in it without end.
+    """
     global _loads, _usual_thresholds
     if not _loads:
         _usual_thresholds = gc.get_threshold()
-        gc.set_threshold(*_LOADING_THRESHOLDS)
+        gc.set_threshold(_LOADING_THRESHOLD)
     _loads += 1
     try:
         yield
