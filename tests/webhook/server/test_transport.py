@@ -1,5 +1,6 @@
 """`berth webhook` with no cluster: HTTP, TLS, and the checks that need no state."""
 
+import http.client
 import json
 import signal
 import socket
@@ -86,7 +87,7 @@ def test_the_size_limit_is_7_mib(webhook):
 
 
 @pytest.mark.parametrize("connection", ["keep-alive", "close"])
-def test_an_answer_is_one_tls_record(webhook, connection):
+def test_a_caller_that_expects_100_continue_is_answered(webhook, connection):
     body = json.dumps(review(PINNED))
     head = f"POST /validate HTTP/1.1\r\nhost: a\r\nconnection: {connection}\r\n"
     head += f"expect: 100-continue\r\ncontent-length: {len(body)}\r\n\r\n"
@@ -96,8 +97,9 @@ def test_an_answer_is_one_tls_record(webhook, connection):
         stream.sendall(head.encode())
         assert stream.recv(2**14).startswith(b"HTTP/1.1 100 ")
         stream.sendall(body.encode())
-        record = stream.recv(2**14)
-    assert json.loads(record.partition(b"\r\n\r\n")[2])["response"]["warnings"]
+        with http.client.HTTPResponse(stream) as answer:
+            answer.begin()
+            assert json.load(answer)["response"]["warnings"]
 
 
 def test_a_new_certificate_is_served_and_a_half_written_pair_is_not(processes):

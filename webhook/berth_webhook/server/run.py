@@ -19,7 +19,6 @@ from berth_webhook.checks import WEBHOOK_IDS
 from berth_webhook.server.app import create_app
 from berth_webhook.server.cluster_cache import ClusterCache
 from berth_webhook.server.metrics import WebhookMetrics
-from berth_webhook.server.protocol import Protocol
 from berth_webhook.server.reviewer import Reviewer
 from berth_webhook.server.tls import Certificate
 
@@ -84,7 +83,7 @@ async def _serve(
         uvicorn.Config(
             create_app(Reviewer(cache.extra_objects, cache.live, metrics), metrics),
             ssl_context_factory=lambda *_: certificate.listening,
-            http=Protocol,
+            http="httptools",
             ws="none",
             lifespan="off",
             log_config=None,
