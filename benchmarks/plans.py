@@ -49,28 +49,28 @@ def objects(nodes, skewed_share):
 
 
 def load(nodes, skewed_share):
-    cluster, shelves = Cluster(), {}
+    cluster, objects_by_kind = Cluster(), {}
     gc.disable()  # As the commands do while they read.
     for obj in objects(nodes, skewed_share):
         raw = msgspec.json.encode(obj)
-        shelves.setdefault(obj["kind"], {})[cluster.apply(Kind(obj["kind"]), raw)] = raw
+        objects_by_kind.setdefault(obj["kind"], {})[cluster.apply(Kind(obj["kind"]), raw)] = raw
     gc.freeze()
     gc.enable()
-    return cluster, shelves
+    return cluster, objects_by_kind
 
 
-def plans(cluster, shelves):
+def plans(cluster, objects_by_kind):
     """Each title, with a function that plans and says what it found."""
     profile_of = load_policy().profile_for
 
     def drain(names):
-        plan = plan_drain(cluster, names, profile_of, Owners(shelves, Admission()))
+        plan = plan_drain(cluster, names, profile_of, Owners(objects_by_kind, Admission()))
         verdict = "safe" if plan.safe else "not safe"
         return f"{len(plan.pods):,} pods, {plan.orders_tried} orders, {verdict}"
 
     def rebalance():
         scope = Scope(None, ["berth"], 10)
-        plan = plan_rebalance(cluster, profile_of, Owners(shelves, Admission()), scope)
+        plan = plan_rebalance(cluster, profile_of, Owners(objects_by_kind, Admission()), scope)
         return f"{len(plan.moves)} moves, {len(plan.left_alone):,} left alone"
 
     def rebalance_in_vain():
@@ -95,9 +95,9 @@ def main():
     parser.add_argument("--nodes", type=int, default=5000, help="at least 36")
     parser.add_argument("--skewed", type=float, default=0.2, help="share of skewed workloads")
     options = parser.parse_args()
-    cluster, shelves = load(options.nodes, options.skewed)
+    cluster, objects_by_kind = load(options.nodes, options.skewed)
     print(f"{len(cluster.nodes):,} nodes, {len(cluster.pods):,} pods; target {TARGET_SECONDS} s")
-    for title, plan in plans(cluster, shelves):
+    for title, plan in plans(cluster, objects_by_kind):
         wall, cpu = time.perf_counter(), time.process_time()
         found = plan()
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

@@ -5,16 +5,24 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from berth.cli.options import Config, Context, Kubeconfig, Namespace, Plugins, PodName, locate
+from berth.cli.options import (
+    Config,
+    Context,
+    Kubeconfig,
+    NamespaceOption,
+    Plugins,
+    PodArgument,
+    locate,
+)
 from berth.cli.output import note
 
 
 def bind(
-    pod: PodName,
+    pod: PodArgument,
     node: Annotated[str, Argument(metavar="NODE", help="The name of the node.")],
     force: Annotated[bool, Option("--force", help="Bind although the filters object.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only run the filters.")] = False,
-    namespace: Namespace = None,
+    namespace: NamespaceOption = None,
     config: Config = None,
     plugin: Plugins = None,
     kubeconfig: Kubeconfig = None,

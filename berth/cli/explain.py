@@ -5,18 +5,18 @@ from berth.cli.options import (
     Context,
     Format,
     Kubeconfig,
-    Namespace,
+    NamespaceOption,
     Output,
     Plugins,
-    PodName,
+    PodArgument,
     locate,
 )
 from berth.cli.output import note, print_json
 
 
 def explain(
-    pod: PodName,
-    namespace: Namespace = None,
+    pod: PodArgument,
+    namespace: NamespaceOption = None,
     output: Output = Format.TEXT,
     config: Config = None,
     plugin: Plugins = None,

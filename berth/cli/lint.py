@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+from berth.cli.options import Config, Context, Format, Kubeconfig, NamespaceOption, Output, Plugins
 from berth.cli.output import note
 from berth_scheduler.errors import BerthError
 from berth_scheduler.text import printable
@@ -28,7 +28,7 @@ def lint(
         Option("--skip-others", help="Pass over YAML that holds no Kubernetes object."),
     ] = False,
     output: Output = Format.TEXT,
-    namespace: Namespace = None,
+    namespace: NamespaceOption = None,
     config: Config = None,
     plugin: Plugins = None,
     kubeconfig: Kubeconfig = None,

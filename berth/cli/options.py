@@ -23,14 +23,14 @@ Plugins = Annotated[
     list[str] | None,
     Option("--plugin", metavar="FILE_OR_MODULE", help="Load plugins from it. Repeatable."),
 ]
-Namespace = Annotated[
+NamespaceOption = Annotated[
     str | None, Option("--namespace", "-n", help="Default: the context's namespace.")
 ]
 Output = Annotated[Format, Option("--output", "-o", help="Output format.")]
-PodName = Annotated[str, Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")]
+PodArgument = Annotated[str, Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")]
 
 
 def locate(pod: str, default_namespace: str) -> tuple[str, str]:
-    """The namespace and the name in a `PodName`."""
+    """The namespace and the name in a `PodArgument`."""
     prefix, _, name = pod.rpartition("/")
     return default_namespace if prefix in ("", "po", "pod", "pods") else prefix, name

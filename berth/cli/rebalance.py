@@ -38,7 +38,7 @@ def rebalance(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Mend skewed spread and broken affinity by moving pods.
+    """Fix skewed spread and broken affinity by moving pods.
 
     Proposes only evictions that trials show to help. Needs -n or -A.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from berth.cli.options import Config, Context, Format, Kubeconfig, Namespace, Output, Plugins
+from berth.cli.options import Config, Context, Format, Kubeconfig, NamespaceOption, Output, Plugins
 from berth.cli.output import note, print_json, progress_bar
 from berth_scheduler.errors import BerthError
 
@@ -29,7 +29,7 @@ def simulate(
         Path | None, Option(metavar="FILE", help="Also write one self-contained page.")
     ] = None,
     output: Output = Format.TEXT,
-    namespace: Namespace = None,
+    namespace: NamespaceOption = None,
     config: Config = None,
     plugin: Plugins = None,
     kubeconfig: Kubeconfig = None,

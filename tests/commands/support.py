@@ -13,10 +13,12 @@ from tests.support.world import profiles_with
 
 
 def owners_of(objects):
-    shelves = {"Pod": {}}
+    objects_by_kind = {"Pod": {}}
     for obj in objects:
-        shelves.setdefault(obj["kind"], {})[key_of(Kind.POD, obj)] = msgspec.json.encode(obj)
-    return Owners(shelves, Admission())
+        objects_by_kind.setdefault(obj["kind"], {})[key_of(Kind.POD, obj)] = msgspec.json.encode(
+            obj
+        )
+    return Owners(objects_by_kind, Admission())
 
 
 def cluster_of(objects):

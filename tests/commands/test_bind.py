@@ -76,3 +76,17 @@ def test_a_claim_that_waits_for_its_consumer_is_provisioned_first(cluster, api, 
     api.patch("persistentvolumeclaims", "data", {"metadata": done, "spec": {"volumeName": "v"}})
     assert process.wait(60) == 0
     assert cluster.node_of("p") == "n1"
+
+
+def test_a_plugin_that_is_never_ready_is_named(cluster, api, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import berth\n"
+        "class Slow(berth.Plugin):\n"
+        "    def pre_bind(self, pod, node, nodes):\n"
+        "        return berth.PreBind([], lambda nodes: False, 0.1)\n"
+    )
+    api.create_all([node("roomy"), pod("late", scheduler="manual")])
+    done = cluster.berth("bind", "late", "roomy", "--plugin", tmp_path / "slow.py")
+    assert done.returncode == 2 and cluster.node_of("late") is None
+    assert 'PreBind plugin "Slow": not ready within 0.1 s' in done.stderr
+    assert "volumes" not in done.stderr

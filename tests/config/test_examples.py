@@ -27,7 +27,7 @@ def test_the_listings_of_the_docs(tmp_path):
     save_listings("plugins.md", tmp_path)
     command = [sys.executable, "-m", "pytest", "-q", "test_plugins.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "5 passed" in done.stdout, done.stdout
+    assert "7 passed" in done.stdout, done.stdout
     policy = load_policy(tmp_path / "cheap.yaml", [str(tmp_path / "cheap.py")])
     assert weights(policy.profiles[0])["prefer_cheap"] == 10
 

@@ -6,6 +6,7 @@ from berth_scheduler.emulation import limits
 from berth_scheduler.emulation.decoding import decoded
 from berth_scheduler.errors import BerthError
 from berth_scheduler.manifests.manifest import Object
+from berth_scheduler.model.pod import DEFAULT_SCHEDULER
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2000000000, "system-node-critical": 2000001000}
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
@@ -62,7 +63,7 @@ class Admission:
         pod = decoded(pod, "Pod")
         metadata, spec = pod.setdefault("metadata", {}), pod.setdefault("spec", {})
         metadata["namespace"] = metadata.get("namespace") or "default"
-        spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
+        spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_SCHEDULER
         _default_ports(spec)
         limits.default_requests(spec)
         ranges = list(self.all_of("LimitRange", metadata["namespace"]).values())

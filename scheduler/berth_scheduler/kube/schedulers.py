@@ -9,6 +9,7 @@ from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES
 from berth_scheduler.kube.resources import LEASES
 from berth_scheduler.kube.watch import list_all
+from berth_scheduler.model.pod import DEFAULT_SCHEDULER
 from berth_scheduler.model.wire import Metadata
 
 _USUAL_NAMESPACES = ("berth-system", "kube-system")
@@ -78,7 +79,7 @@ def _names(lease: _Lease, wanted: str) -> tuple[str, ...]:
     if served := (metadata.annotations or {}).get(SCHEDULER_NAMES):
         return tuple(served.split(","))
     if (metadata.namespace, metadata.name) == ("kube-system", "kube-scheduler"):
-        return ("default-scheduler",)
+        return (DEFAULT_SCHEDULER,)
     return (wanted,) if metadata.name == wanted else ()
 
 

@@ -84,6 +84,7 @@ class Nodes:
         return self.grouped(("label", label), lambda node: node.labels.get(label))
 
     def has_label(self, label: str, value: str | None = None) -> Mask:
+        """With this value, or without `value` with any."""
         codes, _, code_of = self.domains(label)
         mask: Mask = codes != 0 if value is None else codes == code_of.get(value, -1)
         return mask
@@ -128,6 +129,7 @@ class Nodes:
         ]
 
     def any_unreadable_pod(self) -> bool:
+        """Whether some placed pod's requests or anti-affinity are unknown."""
         return self._tables.pod_index.opaque > 0
 
     def unlisted_namespaces(self) -> set[str]:
@@ -150,9 +152,11 @@ class Nodes:
         return Nodes(self._tables, self._rows, read_only(feasible))
 
     def of_feasible(self, values: Array) -> Array:
+        """The entries of the `feasible` nodes."""
         if self._feasible is None:
             return values
-        # Several times faster than indexing by the mask, when it alternates as zones do.
+        # Indexing by the mask is several times slower when True and False alternate, as they do
+        # for one zone of several.
         return values.take(self._feasible.nonzero()[0])  # type: ignore[return-value]
 
     # Work that several pods can share.

@@ -36,8 +36,8 @@ def bound_claim(name, key, value, **source):
     ]
 
 
-def gang(size, on):
-    group = {"kind": "PodGroup", "metadata": {"name": "g"}, "spec": {"minMember": size}}
+def gang(size, on, **spec):
+    group = {"kind": "PodGroup", "metadata": {"name": "g"}, "spec": {"minMember": size, **spec}}
     return [group, *workload("g", on, cpu=2, labels={GANG_LABEL: "g"})]
 
 
@@ -116,6 +116,14 @@ CASES = {
     "a gang that half fits": (
         [*gang(2, "a1 a1"), running("x", "b1", cpu=1)],
         {"g-0": "pending", "g-1": "pending"},
+    ),
+    "a gang whose minResources do not fit": (
+        gang(1, "a1", minResources={"cpu": "5"}),
+        {"g-0": "pending"},
+    ),
+    "a gang whose minResources fit": (
+        gang(1, "a1", minResources={"cpu": "4"}),
+        {"g-0": "moves b1"},
     ),
 }
 

@@ -113,8 +113,8 @@ class Remedies:
                 with self._applied(chosen):
                     room = Misses(self._profile, self._pod, self._cluster).free[edit.resource]
                 most = int(room[feasible].max())
-                lesser = edits.cut(self._pod, edit.resource, most)
-                if lesser and self._fits(trial := _with(chosen, index, lesser)):
+                smaller = edits.cut(self._pod, edit.resource, most)
+                if smaller and self._fits(trial := _with(chosen, index, smaller)):
                     chosen = trial
         return chosen
 

@@ -82,8 +82,8 @@ class Rebalancer:
         plan = self._plan(self._scope.max_moves)
         planned(plan)
         while plan.moves and len(self.moves) < self._scope.max_moves:
-            if doubt := await check_scheduler(self._client, self._policy, self._scope):
-                raise PlanDiverged(doubt)
+            if unknown := await check_scheduler(self._client, self._policy, self._scope):
+                raise PlanDiverged(unknown)
             try:
                 async with asyncio.timeout(timeout):
                     await self._mirror.catch_up()

@@ -1,4 +1,4 @@
-"""Finds evictions that are sure to mend an affinity violation or a skewed spread."""
+"""Finds evictions that are sure to fix an affinity violation or a skewed spread."""
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator
@@ -24,7 +24,7 @@ from berth_scheduler.plugins.taint_toleration import TaintToleration
 from berth_scheduler.state.arrays import Rows
 from berth_scheduler.state.cluster import Cluster
 
-# Bounds on the search, so that a large cluster that cannot be mended gets a quick answer.
+# Bounds on the search, so that a large cluster that cannot be fixed gets a quick answer.
 _NODES_PER_PROBLEM = 12
 _MOST_FAILED_TRIALS = 500
 _MOST_DOMAINS_SHOWN = 8

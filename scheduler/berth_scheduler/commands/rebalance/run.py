@@ -63,8 +63,8 @@ def apply(
     async def carry_out() -> AppliedRebalance:
         async with Client(credentials) as client:
             admission, unread = await read_admission(client)
-            if doubt := await check_scheduler(client, policy, scope):
-                raise BerthError(f"nothing was evicted: {doubt}")
+            if unknown := await check_scheduler(client, policy, scope):
+                raise BerthError(f"nothing was evicted: {unknown}")
             for text in unread:
                 note(text)
             rebalancer = Rebalancer(client, policy, admission, scope)

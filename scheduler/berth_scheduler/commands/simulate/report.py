@@ -17,11 +17,11 @@ from berth_scheduler.model.constraints import ZONE
 from berth_scheduler.model.quantity import is_extended
 from berth_scheduler.state.cluster import Cluster
 
-Requested = dict[str, list[float]]
+RequestsByNode = dict[str, list[float]]
 """By resource, the requests on each node."""
 
 
-def requested(cluster: Cluster) -> Requested:
+def requested(cluster: Cluster) -> RequestsByNode:
     offered = {name for node in cluster.nodes for name, n in node.allocatable.items() if n}
     resources = ["cpu", "memory", *sorted(filter(is_extended, offered)), "pods"]
     return {name: cluster.nodes.requested(name).tolist() for name in resources}
@@ -31,7 +31,7 @@ def report(
     submissions: Sequence[Submission],
     rollout: Rollout,
     cluster: Cluster,
-    before: Requested,
+    before: RequestsByNode,
     *,
     policy: str,
     seed: int,

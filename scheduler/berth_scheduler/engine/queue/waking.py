@@ -45,8 +45,8 @@ def retries_for(
         # The room of another preemptor's victim is kept for that preemptor. Waking every preemptor
         # for every victim would be quadratic, so these hints hear only of other removals.
         filed = [(_UNPLANNED_REMOVAL if e == PodEvent.REMOVED else e, r) for e, r in filed]
-        clue = tuple(map(_node_key, awaited_nodes))
-        filed.append((PodEvent.REMOVED, Retry(PodEvent.REMOVED, not_just_one_victim, [clue])))
+        keys = tuple(map(_node_key, awaited_nodes))
+        filed.append((PodEvent.REMOVED, Retry(PodEvent.REMOVED, not_just_one_victim, [keys])))
         filed.append((Kind.NODE, Retry(Kind.NODE, index_keys=[tuple(awaited_nodes)])))
     return filed
 

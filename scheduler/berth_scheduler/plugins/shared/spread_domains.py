@@ -33,8 +33,8 @@ def sibling_selector(pod: Pod, nodes: Nodes) -> Selector | None:
     if objects.services.all:
         groups = objects.selecting(objects.services, pod.namespace, pod.labels)
     controller = None
-    if owner and (shelf := objects.controllers.get((owner.api_version, owner.kind))):
-        controller = shelf.get(f"{pod.namespace}/{owner.name}")
+    if owner and (controllers := objects.controllers.get((owner.api_version, owner.kind))):
+        controller = controllers.get(f"{pod.namespace}/{owner.name}")
     selector = None
     for group in (*groups, controller):
         if group and group.selector and group.selector.requirements:
