@@ -16,12 +16,12 @@ def trees(*folders):
     return [ast.parse(file.read_text()) for folder in folders for file in folder.rglob("*.py")]
 
 
-def test_no_two_public_classes_share_a_name():
+def test_no_two_classes_share_a_name():
     names = Counter(
         each.name
         for tree in trees(ROOT / "berth", SCHEDULER, WEBHOOK)
         for each in tree.body
-        if isinstance(each, ast.ClassDef) and not each.name.startswith("_")
+        if isinstance(each, ast.ClassDef)
     )
     assert [name for name, count in names.items() if count > 1] == []
 

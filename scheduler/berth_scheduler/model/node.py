@@ -48,7 +48,7 @@ class Node(Struct, frozen=True, eq=False):
         )
 
 
-class _Spec(Wire):
+class _NodeSpec(Wire):
     taints: tuple[Taint, ...] | None = None
     unschedulable: bool | None = None
 
@@ -58,26 +58,26 @@ class _Image(Wire):
     size_bytes: int = 0
 
 
-class _Status(Wire):
+class _NodeStatus(Wire):
     allocatable: dict[str, Quantity] | None = None
     images: list[_Image] | None = None
 
 
-class _Outline(Wire):
+class _NodeOutline(Wire):
     metadata: Metadata
 
 
-class _Node(_Outline):
-    spec: _Spec | None = None
-    status: _Status | None = None
+class _NodeWire(_NodeOutline):
+    spec: _NodeSpec | None = None
+    status: _NodeStatus | None = None
 
 
 def read_node(source: Source) -> Node:
     """Read a node. One that is not understood comes back with `problem` set."""
     data = bytes(as_json(source))
     try:
-        wire = decode(data, _Node)
-        spec, status = wire.spec or _Spec(), wire.status or _Status()
+        wire = decode(data, _NodeWire)
+        spec, status = wire.spec or _NodeSpec(), wire.status or _NodeStatus()
         images = {
             intern(name): image.size_bytes
             for image in status.images or ()
@@ -92,7 +92,7 @@ def read_node(source: Source) -> Node:
             MappingProxyType(images),
         )
     except Unreadable as error:
-        return Node(*_identity(decode(data, _Outline).metadata), data, problem=str(error))
+        return Node(*_identity(decode(data, _NodeOutline).metadata), data, problem=str(error))
 
 
 def _identity(meta: Metadata) -> tuple[str, Labels, Labels]:

@@ -28,7 +28,7 @@ class _Annotations(Wire):
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
 
 
-class _Metadata(Wire):
+class _PodMetadata(Wire):
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -40,7 +40,7 @@ class _Metadata(Wire):
     deletion_timestamp: str | None = None
 
 
-class _Status(Wire):
+class _PodStatus(Wire):
     phase: str = ""
     start_time: datetime | None = None
     nominated_node_name: str = ""
@@ -49,13 +49,13 @@ class _Status(Wire):
     init_container_statuses: list[ContainerStatusWire] | None = None
 
 
-class _Pod(Wire):
-    metadata: _Metadata
+class _PodWire(Wire):
+    metadata: _PodMetadata
     spec: SpecWire
-    status: _Status | None = None
+    status: _PodStatus | None = None
 
 
-class _Outline(Wire):
+class _PodOutline(Wire):
     """The least that must be known of a pod: which one it is, and where."""
 
     metadata: Metadata
@@ -70,9 +70,9 @@ class _NamedVolumes(Wire):
     spec: _VolumeNames
 
 
-_decode = msgspec.json.Decoder(_Pod).decode
+_decode = msgspec.json.Decoder(_PodWire).decode
 _encode = msgspec.json.Encoder().encode
-_NO_STATUS = _Status()
+_NO_STATUS = _PodStatus()
 
 # An entry lives as long as some pod uses it.
 _specs: WeakValueDictionary[bytes, Spec] = WeakValueDictionary()
@@ -137,7 +137,7 @@ def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
     ), status.phase
 
 
-def _template(wire: _Pod, status: _Status, infeasible: bool, data: bytes | Raw) -> Template:
+def _template(wire: _PodWire, status: _PodStatus, infeasible: bool, data: bytes | Raw) -> Template:
     meta, spec_wire = wire.metadata, wire.spec
     namespace = meta.namespace or "default"
     volumes = spec_wire.volumes
@@ -206,7 +206,7 @@ def _disks(volume: PodVolumeWire) -> list[Disk]:
 
 
 def _outline(data: bytes | Raw, error: Exception) -> Pod:
-    outline = decode(data, _Outline)
+    outline = decode(data, _PodOutline)
     meta = outline.metadata
     namespace = meta.namespace or "default"
     labels = MappingProxyType(meta.labels or {})

@@ -31,10 +31,10 @@ class TemplateEntry:
         self.id = id
         self.holders = 0
         self.rows: dict[int, int] = {}
-        self.weights: dict[_Column, float] = {}
+        self.weights: dict[_TallyColumn, float] = {}
 
 
-class _Column:
+class _TallyColumn:
     """One tally's sums, by node row."""
 
     __slots__ = ("by_id", "members", "shown", "sums", "tally")
@@ -77,8 +77,8 @@ class PodIndex:
         self._entries: dict[Template, TemplateEntry] = {}
         self._free_ids: list[int] = []
         self._by_key: dict[Hashable, set[TemplateEntry]] = {}
-        self._columns: BoundedCache[_Column] = BoundedCache(MAX_TALLIES)
-        self._interested: KeyIndex[_Column] = KeyIndex()
+        self._columns: BoundedCache[_TallyColumn] = BoundedCache(MAX_TALLIES)
+        self._interested: KeyIndex[_TallyColumn] = KeyIndex()
         self._capacity = 0
 
     def id_of(self, template: Template) -> int:
@@ -145,8 +145,8 @@ class PodIndex:
             return self._entries.values()
         return set[TemplateEntry]().union(*[self._by_key.get(key, ()) for key in keys])
 
-    def _start(self, tally: Tally) -> _Column:
-        column = _Column(tally)
+    def _start(self, tally: Tally) -> _TallyColumn:
+        column = _TallyColumn(tally)
         keys = self._rarest(tally.index_keys())
         # A plugin's tally may raise, so nothing is changed until every weight is known.
         weights = [(entry, _weight(tally, entry.template)) for entry in self._having(keys)]
@@ -164,12 +164,12 @@ class PodIndex:
             self._stop(dropped)
         return column
 
-    def _stop(self, column: _Column) -> None:
+    def _stop(self, column: _TallyColumn) -> None:
         self._interested.discard(column)
         for entry in column.members:
             del entry.weights[column]
 
-    def _set_weight(self, entry: TemplateEntry, column: _Column, weight: float) -> None:
+    def _set_weight(self, entry: TemplateEntry, column: _TallyColumn, weight: float) -> None:
         entry.weights[column] = weight
         column.members.add(entry)
         if column.by_id is not None:

@@ -30,7 +30,7 @@ class _RollingUpdate(Struct, rename="camel"):
     max_surge: _Amount = None
 
 
-class _Strategy(Struct, rename="camel"):
+class _DeploymentStrategy(Struct, rename="camel"):
     type: str | None = None
     rolling_update: _RollingUpdate | None = None
 
@@ -81,7 +81,9 @@ def _kept_available(context: CheckContext) -> int:
     """How many pods the Deployment controller keeps running during a rollout."""
     replicas = context.subject.replicas
     try:
-        strategy = msgspec.convert(context.subject.body["spec"].get("strategy") or {}, _Strategy)
+        strategy = msgspec.convert(
+            context.subject.body["spec"].get("strategy") or {}, _DeploymentStrategy
+        )
     except msgspec.ValidationError as error:
         raise FieldError(_STRATEGY, str(error)) from error
     if strategy.type == "Recreate":

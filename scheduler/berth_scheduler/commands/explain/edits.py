@@ -1,18 +1,17 @@
 """Changes that might bring a pod and a node together. Whether they do is the engine's to say."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from berth_scheduler.commands.explain.result import JsonPatch, SuggestedChange
 from berth_scheduler.commands.shared.wording import resource_noun
+from berth_scheduler.manifests.manifest import Object
 from berth_scheduler.model.constraints import CORDON
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.quantity import amounts, as_quantity, is_exact
 from berth_scheduler.plugins.shared.node_matching import blocking_taints
 from berth_scheduler.state.cluster import Cluster
-
-Object = dict[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _CONDITIONS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")

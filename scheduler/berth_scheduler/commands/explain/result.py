@@ -9,16 +9,16 @@ from berth_scheduler.commands.shared.misses import Miss, NodeGroup
 JsonPatch = list[dict[str, Any]]
 
 
-class _Fields(Struct, rename="camel", frozen=True):
+class _ExplanationFields(Struct, rename="camel", frozen=True):
     pass
 
 
-class Cause(_Fields, frozen=True):
+class Cause(_ExplanationFields, frozen=True):
     id: str
     text: str
 
 
-class SuggestedChange(_Fields, frozen=True):
+class SuggestedChange(_ExplanationFields, frozen=True):
     text: str
     action: Literal["patch", "uncordon", "delete"]
     kind: Literal["Pod", "Node", "PodGroup"]
@@ -27,26 +27,26 @@ class SuggestedChange(_Fields, frozen=True):
     patch: JsonPatch = []
 
 
-class Suggestion(_Fields, frozen=True):
+class Suggestion(_ExplanationFields, frozen=True):
     changes: list[SuggestedChange]
     """To be applied in this order."""
     nodes: list[str]
     """Where the pod then fits."""
 
 
-class Preemption(_Fields, frozen=True):
+class Preemption(_ExplanationFields, frozen=True):
     nodes: list[str]
     victims: list[str]
 
 
-class NewNodes(_Fields, frozen=True):
+class NewNodes(_ExplanationFields, frozen=True):
     """This many empty copies of a node would take the pod, or its gang, unchanged."""
 
     like: str
     count: int
 
 
-class Score(_Fields, frozen=True):
+class Score(_ExplanationFields, frozen=True):
     node: str
     total: float
     plugins: dict[str, float]

@@ -3,18 +3,18 @@
 from msgspec import Struct
 
 
-class _Fields(Struct, rename="camel"):
+class _SimulationFields(Struct, rename="camel"):
     pass
 
 
-class Leftover(_Fields):
+class Leftover(_SimulationFields):
     reason: str
     count: int
     pods: list[str]
     """Empty if the API server would refuse to create them."""
 
 
-class WorkloadResult(_Fields):
+class WorkloadResult(_SimulationFields):
     kind: str
     namespace: str
     name: str
@@ -39,13 +39,13 @@ class WorkloadResult(_Fields):
         return self.kept + len(self.placements) + self.left
 
 
-class Eviction(_Fields):
+class Eviction(_SimulationFields):
     pod: str
     node: str
     by: str
 
 
-class Usage(_Fields):
+class Usage(_SimulationFields):
     """Millicores for `cpu`; bytes or a count for all else."""
 
     allocatable: int
@@ -61,14 +61,14 @@ class Usage(_Fields):
         return self.before / self.allocatable if self.allocatable else 0.0
 
 
-class NodeResult(_Fields):
+class NodeResult(_SimulationFields):
     name: str
     zone: str
     new_pods: int
     usage: dict[str, Usage]
 
 
-class SimulationResult(_Fields):
+class SimulationResult(_SimulationFields):
     policy: str
     seed: int
     fits: bool
