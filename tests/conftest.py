@@ -22,6 +22,7 @@ _FIRST = [
     "tests/commands/rebalance/test_live.py",
     "tests/service/test_run.py",
     "tests/e2e/test_scenes.py",
+    "tests/commands/explain/test_against_kube_scheduler.py",
     "tests/parity/test_parity.py",
     "tests/controller/test_operator.py",
     "tests/sandbox/test_simulator.py",
@@ -29,12 +30,18 @@ _FIRST = [
     "tests/kube/test_kube.py",
     "tests/service/test_leadership.py",
     "tests/deploy/test_dashboard.py",
+    "tests/service/test_waiting.py",
+    "tests/sandbox/test_command.py",
+    "tests/webhook/server/test_admission.py",
+    "tests/webhook/server/test_transport.py",
 ]
 
-# OpenBLAS starts a thread for each core, which spins. No test outlives a power cut.
+# Dozens of processes share the cores, so their spare threads would only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("ETCD_UNSAFE_NO_FSYNC", "true")
+os.environ.setdefault("GOMAXPROCS", "1")
+# Memory is cheaper here than collecting it, and no test's data has to survive a power cut.
 os.environ.setdefault("GOGC", "300")
+os.environ.setdefault("ETCD_UNSAFE_NO_FSYNC", "true")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.

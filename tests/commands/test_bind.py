@@ -8,7 +8,7 @@ from tests.support.builders import node, pod, taint
 
 def test_a_pod_that_fits_is_bound(cluster, api):
     api.create_all([node("n1"), pod("p", cpu=1, scheduler="by-hand")])
-    assert cluster.berth("bind", "p", "n1", "--dry-run").returncode == 0
+    assert cluster.call_berth("bind", "p", "n1", "--dry-run").returncode == 0
     assert cluster.node_of("p") is None
     done = cluster.berth("bind", "pod/p", "node/n1")
     assert (done.returncode, done.stdout) == (0, "default/p is bound to n1\n")
@@ -18,12 +18,12 @@ def test_a_pod_that_fits_is_bound(cluster, api):
 def test_every_reason_is_given_and_force_overrules_them(cluster, api):
     api.create(node("n1", cpu=1, taints=[taint("gpu")]))
     api.create(pod("p", cpu=3, node_selector={"disk": "ssd"}, labels={GANG_LABEL: "g"}))
-    refused = cluster.berth("bind", "p", "n1")
+    refused = cluster.call_berth("bind", "p", "n1")
     assert refused.returncode == 1
     for reason in "needs 2 more CPU", "taint gpu:NoSchedule", "affinity/selector", "PodGroup":
         assert reason in refused.stderr
     assert cluster.node_of("p") is None
-    assert cluster.berth("bind", "p", "n1", "--force").returncode == 0
+    assert cluster.call_berth("bind", "p", "n1", "--force").returncode == 0
     assert cluster.node_of("p") == "n1"
 
 
@@ -38,7 +38,7 @@ def test_every_reason_is_given_and_force_overrules_them(cluster, api):
 )
 def test_what_force_cannot_overrule(cluster, api, options, words, cause):
     api.create_all([node("node-1"), pod("p", **options)])
-    failed = cluster.berth("bind", *words, "--force")
+    failed = cluster.call_berth("bind", *words, "--force")
     assert (failed.returncode, cause in failed.stderr) == (2, True)
     assert cluster.node_of("p") == options.get("node")
 
@@ -86,7 +86,7 @@ def test_a_plugin_that_is_never_ready_is_named(cluster, api, tmp_path):
         "        return berth.PreBind([], lambda nodes: False, 0.1)\n"
     )
     api.create_all([node("roomy"), pod("late", scheduler="manual")])
-    done = cluster.berth("bind", "late", "roomy", "--plugin", tmp_path / "slow.py")
+    done = cluster.call_berth("bind", "late", "roomy", "--plugin", tmp_path / "slow.py")
     assert done.returncode == 2 and cluster.node_of("late") is None
     assert 'PreBind plugin "Slow": not ready within 0.1 s' in done.stderr
     assert "volumes" not in done.stderr

@@ -5,8 +5,9 @@ import subprocess
 import pytest
 import yaml
 
-from tests.support import builders, eventually, install, run_berth
+from tests.support import builders, eventually, install
 from tests.support.api import Api
+from tests.support.in_process import call_berth
 from tests.support.manifests import DEPLOY, NAMESPACE, ROOT, rendered
 
 DEPLOYMENTS = ["berth-controller", "berth-scheduler", "berth-webhook"]
@@ -42,7 +43,7 @@ def test_the_command_knows_every_flag_that_a_deployment_passes(name):
     by_name = {each["metadata"]["name"]: each for each in found}
     assert sorted(by_name) == DEPLOYMENTS
     (container,) = by_name[name]["spec"]["template"]["spec"]["containers"]
-    run_berth(*container["args"], "--help", check=True)
+    call_berth(*container["args"], "--help", check=True)
 
 
 @pytest.mark.parametrize(

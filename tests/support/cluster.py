@@ -7,6 +7,7 @@ from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import BERTH
 from tests.support import kubectl, run_berth
 from tests.support.api import Api
+from tests.support.in_process import call_berth
 
 NO_CONTROLLERS = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
 """The API server flag that makes pods and nodes usable without a controller manager."""
@@ -75,6 +76,10 @@ class Cluster(ControlPlane):
     def berth(self, *args, **options):
         """Run `berth ARGS --kubeconfig ...` to its end."""
         return run_berth(*args, "--kubeconfig", self.kubeconfig, **options)
+
+    def call_berth(self, *args, **options):
+        """The same within this process, which is much cheaper."""
+        return call_berth(*args, "--kubeconfig", self.kubeconfig, **options)
 
     def node_of(self, pod, namespace="default"):
         return self.api.get("pods", pod, namespace)["spec"].get("nodeName")

@@ -12,7 +12,7 @@ from berth.cli import main
 
 
 def call_berth(*args, input="", cwd=".", check=False):
-    """Like `run_berth`, for a command that needs no cluster, no signals and no terminal."""
+    """Like `run_berth`, where a process proves nothing more. Only one thread may call it."""
     argv = ["berth", *map(str, args)]
     stdin, stdout, stderr = (_stream(text) for text in (input, "", ""))
     status = 0

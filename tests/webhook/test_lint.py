@@ -157,7 +157,9 @@ def test_only_the_cluster_flag_asks_for_credentials(tmp_path):
 
 
 def live(cluster, *items):
-    done = cluster.berth("lint", "-", "--cluster", "-o", "json", input=yaml.safe_dump_all(items))
+    done = cluster.call_berth(
+        "lint", "-", "--cluster", "-o", "json", input=yaml.safe_dump_all(items)
+    )
     return {(f["name"], f["check"]): f["detail"] for f in findings(done)}
 
 

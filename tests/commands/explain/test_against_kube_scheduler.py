@@ -101,7 +101,7 @@ def catch_up(cluster):
     api.create(pod("flag", node=name, labels=labels))
     beside = {"topologyKey": "marker", "labelSelector": {"matchLabels": labels}}
     api.create(pod("marker", scheduler=SCHEDULER, affinity={"podAffinity": {REQUIRED: [beside]}}))
-    eventually(lambda: cluster.node_of("marker"), interval=0.01)
+    eventually(lambda: cluster.node_of("marker"), interval=0.03)
     for kind, each in (("pods", "marker"), ("pods", "flag"), ("nodes", name)):
         api.delete(kind, each)
 
@@ -115,7 +115,7 @@ def placed(cluster, objects):
     catch_up(cluster)
     api.create(subject)
     return (
-        eventually(lambda: cluster.scheduled_condition("subject"), interval=0.01)["status"]
+        eventually(lambda: cluster.scheduled_condition("subject"), interval=0.03)["status"]
         == "True"
     )
 

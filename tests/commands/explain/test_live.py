@@ -17,7 +17,7 @@ from tests.support.scheduler import Scheduler
 
 
 def explained(cluster, name):
-    return json.loads(cluster.berth("explain", name, "-o", "json", check=True).stdout)
+    return json.loads(cluster.call_berth("explain", name, "-o", "json", check=True).stdout)
 
 
 def findings(cluster, name):
@@ -73,7 +73,7 @@ def test_another_policy_is_pointed_out(cluster, api, processes):
     assert cluster.berth("explain", "p", check=True).stderr == ""
     packing = Path(__file__).parents[3] / "examples" / "simulate" / "pack.yaml"
     for command in (["explain", "p"], ["simulate", "--cluster"]):
-        assert "pass the same --config" in cluster.berth(*command, "--config", packing).stderr
+        assert "pass the same --config" in cluster.call_berth(*command, "--config", packing).stderr
 
 
 def test_as_a_kubectl_plugin(cluster, api):
@@ -105,7 +105,7 @@ def test_a_user_who_may_read_only_pods_and_nodes(cluster, api):
 
 @pytest.mark.parametrize("name", ["absent", "..", "a b?c"])
 def test_no_such_pod(cluster, name):
-    done = cluster.berth("explain", name)
+    done = cluster.call_berth("explain", name)
     assert done.returncode == 2
     assert done.stderr == f"berth: there is no pod {name} in the namespace default\n"
 
@@ -118,5 +118,7 @@ def test_a_near_name_gets_a_pod_offered(cluster, api):
         ("toobig", "too-big"),
         ("kube-system/web-1", "web-1"),
     ]:
-        assert cluster.berth("explain", typed).stderr.endswith(f"; did you mean default/{meant}?\n")
-    assert "did you mean default/too-big?" in cluster.berth("bind", "toobig", "a").stderr
+        assert cluster.call_berth("explain", typed).stderr.endswith(
+            f"; did you mean default/{meant}?\n"
+        )
+    assert "did you mean default/too-big?" in cluster.call_berth("bind", "toobig", "a").stderr

@@ -25,7 +25,7 @@ def by_zone(island):
 
 
 def rebalance(island, *flags):
-    return island.cluster.berth("rebalance", "-n", island.name, *flags)
+    return island.cluster.call_berth("rebalance", "-n", island.name, *flags)
 
 
 def web(island, replicas, hard=True, **options):
@@ -70,7 +70,7 @@ def test_a_scale_down_is_mended_in_one_move(live):
     assert "zone spread is 2/1/0" in rebalance(island).stdout
     assert island.uids() == before
 
-    applied = rebalance(island, "--apply")
+    applied = live.berth("rebalance", "-n", island.name, "--apply")
     assert applied.returncode == 0, applied.stdout + applied.stderr
     assert "Made 1 move." in applied.stdout
     assert by_zone(island) == [1, 1, 1]
@@ -185,7 +185,7 @@ def test_another_policy_is_refused(live):
 def test_it_needs_a_namespace_that_exists(live):
     assert run_berth("rebalance").stderr == "berth: pass either -n NAMESPACE or -A\n"
     for flags in (), ("--apply",):
-        missing = live.berth("rebalance", "-n", "typo", *flags)
+        missing = live.call_berth("rebalance", "-n", "typo", *flags)
         assert (missing.returncode, missing.stderr) == (2, "berth: there is no namespace typo\n")
 
 
@@ -198,6 +198,6 @@ def test_a_replacement_that_the_api_server_would_refuse_is_foreseen(live):
     island.wait_for(3)
     island.add_nodes(b1={})
     live.kubectl("delete", "priorityclass", "brief")
-    for result in rebalance(island, "--apply"), live.berth("drain-plan", island.host("a1")):
+    for result in rebalance(island, "--apply"), live.call_berth("drain-plan", island.host("a1")):
         assert "no PriorityClass is named brief" in result.stdout
     assert by_zone(island) == [3, 0, 0]

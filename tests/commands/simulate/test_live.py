@@ -9,6 +9,7 @@ from berth.sandbox.sandbox import start_nodes
 from tests.support import eventually, run_berth
 from tests.support.builders import deployment, priority_class
 from tests.support.cluster import Cluster
+from tests.support.in_process import call_berth
 from tests.support.proxy import Proxy
 
 pytestmark = pytest.mark.cluster
@@ -59,7 +60,7 @@ def outcome(done):
 def test_on_top_of_the_cluster_with_no_write(running, manifest, kept_removed_placed):
     with Proxy(running) as proxy:
         flags = ["--cluster", "--kubeconfig", proxy.kubeconfig, "-f", "-", "-o", "json"]
-        done = run_berth("simulate", *flags, input=yaml.dump(manifest))
+        done = call_berth("simulate", *flags, input=yaml.dump(manifest))
         assert proxy.seen("^GET ")
         assert not proxy.seen("^(POST|PUT|PATCH|DELETE) ")
     assert outcome(done) == {manifest["metadata"]["name"]: kept_removed_placed}
