@@ -11,7 +11,7 @@ from tests.node import RealNode
 from tests.support import builders, eventually
 from tests.support.manifests import DEPLOY, NAMESPACE
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.cluster]
 
 CLIENTS = 8
 

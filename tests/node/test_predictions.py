@@ -10,7 +10,7 @@ from tests.support import eventually
 from tests.support.builders import deployment, pod, taint
 from tests.support.webhook import anti_affinity, as_kind, with_port
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.cluster]
 
 NODE = RealNode.name
 
