@@ -18,6 +18,7 @@ from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import NotKeptError, Pod, Template
 from berth_scheduler.model.records import Record
 from berth_scheduler.model.selectors import IndexKeys
+from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.state.arrays import Mask, Numbers
 from berth_scheduler.state.derived import DerivedState
 from berth_scheduler.state.nodes import Nodes
@@ -26,6 +27,7 @@ from berth_scheduler.state.tallies import Tally
 __all__ = [
     "Change",
     "Check",
+    "Claim",
     "DerivedState",
     "IndexKeys",
     "Kind",
@@ -47,6 +49,7 @@ __all__ = [
     "Tally",
     "Template",
     "Unschedulable",
+    "Volume",
     "Write",
     "filter",
     "score",

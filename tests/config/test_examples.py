@@ -32,6 +32,19 @@ def test_the_listings_of_the_docs(tmp_path):
     assert weights(policy.profiles[0])["prefer_cheap"] == 10
 
 
+@pytest.mark.long
+def test_the_listings_of_the_docs_pass_strict_mypy(tmp_path):
+    save_listings("plugins.md", tmp_path)
+    plugins = [each.name for each in tmp_path.glob("*.py") if not each.name.startswith("test_")]
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", *plugins],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+
+
 def test_databases_stay_off_spot_nodes():
     spot = node("spot", labels={"karpenter.sh/capacity-type": "spot"})
     scheduler = Scheduler(example("no_spot.py", "no_spot_for_databases"), [spot])

@@ -182,12 +182,13 @@ def test_limits(spec, limits):
     assert read_pod({"metadata": {"name": "p"}, "spec": spec | {"nodeName": "a"}}).limits == limits
 
 
-def test_a_limit_that_cannot_be_read_stops_only_the_plugin_that_reads_it():
-    world = World(node("a"), limited("p", "1e200"))
+def test_a_neighbour_that_cannot_be_read_stops_no_plugin_that_sums_limits():
+    odd = limited("odd", "1Gi", node="b", affinity={"podAffinity": {"unknown": 1}})
+    residents = limited("huge", "1e200", node="a"), odd
+    world = world_with(NoOvercommit, node("a"), node("b"), node("c"), *residents, pod("p"))
     world.run()
-    assert world.node_of("p") == "a"
-    with pytest.raises(berth.NotKeptError, match="limits"):
-        _ = world.cluster.pods["default/p"].limits
+    assert world.node_of("p") == "c"
+    assert not world.cluster.pods["default/huge"].spec.problem
 
 
 @pytest.mark.parametrize("field", ["annotations", "raw"])
@@ -245,13 +246,13 @@ def test_a_node_update_that_no_built_in_filter_reads_wakes_none_of_their_pods():
     assert world.engine.queue.sizes["unschedulable"] == 1
 
 
-def hinting(index_keys):
+def hinting(index_keys, on=berth.PodEvent.REMOVED):
     class Hinting(berth.Plugin):
         def prepare(self, pod, nodes):
             raise berth.Unschedulable("no")
 
         def retry_on(self, pod, nodes):
-            return [berth.Retry(berth.PodEvent.REMOVED, index_keys=index_keys)]
+            return [berth.Retry(on, index_keys=index_keys)]
 
     residents = [pod(app, node="a", labels={"app": app}) for app in ("web", "db")]
     world = world_with(Hinting, node("a"), *residents, pod("p"))
@@ -259,15 +260,16 @@ def hinting(index_keys):
     return world
 
 
-def test_index_keys_narrow_a_retry():
-    world = hinting([(("app", "db"),)])
+@pytest.mark.parametrize("on", [berth.PodEvent.REMOVED, berth.Kind.POD])
+def test_index_keys_narrow_a_retry(on):
+    world = hinting([(("app", "db"),)], on)
     world.delete("web")
     assert not world.run()
     world.delete("db")
     assert len(world.run()) == 1
 
 
-@pytest.mark.parametrize("index_keys", ["app", [["app"]], [([],)]])
+@pytest.mark.parametrize("index_keys", ["app", [["app"]], [([],)], [("app", "db")]])
 def test_malformed_index_keys_are_reported_and_strand_no_pod(index_keys, caplog):
     world = hinting(index_keys)
     assert 'RetryOn plugin "Hinting"' in caplog.text
@@ -292,6 +294,40 @@ def test_a_write_is_assumed_at_once():
     (bind,) = world.run(confirm=False)
     assert list(bind.placement.pre_binds) == ["Annotating"]
     assert world.cluster.objects.of(berth.Kind.CLAIM).all["default/c"].selected_node == "a"
+
+
+def test_two_pods_may_write_one_unchanged_record_and_both_fail():
+    class Annotating(berth.Plugin):
+        def pre_bind(self, pod, node, nodes):
+            write = berth.Write(berth.Kind.CLAIM, nodes.objects.claims.all["default/c"], {})
+            return berth.PreBind([write, write], bool, 5)
+
+    claim = {"kind": "PersistentVolumeClaim", "metadata": {"name": "c"}, "spec": {}}
+    world = world_with(Annotating, node("a"), claim, pod("p"), pod("q"))
+    waits = [world.engine.bind_failed(bind, "refused") for bind in world.run(confirm=False)]
+    assert [wait.message for wait in waits] == ["refused", "refused"]
+
+
+def test_a_memo_of_another_kind_follows_the_rows():
+    world = World(node("a"), node("b"), node("c"))
+
+    def names():
+        return world.cluster.nodes.memo("names", lambda ns: [n.name for n in ns], [berth.Kind.POD])
+
+    assert names() == ["a", "b", "c"]
+    world.delete("a", kind=berth.Kind.NODE)
+    assert names() == ["c", "b"]
+
+
+def test_a_users_plain_key_does_not_replace_a_built_in_column():
+    world = World(
+        node("a", unschedulable=True), node("b", taints=[{"key": "x", "effect": "NoSchedule"}])
+    )
+    world.cluster.nodes.column("cordoned", lambda node: False, bool)
+    world.cluster.nodes.grouped("taints", lambda node: None)
+    world.apply(pod("p"))
+    world.run()
+    assert world.node_of("p") == ""
 
 
 def test_a_patch_that_is_not_json_fails_its_pod():

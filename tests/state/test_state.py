@@ -115,7 +115,11 @@ def seen(cluster, probes):
         "pods": dict(cluster.pods),
         "hosted": {n.name: sorted(p.key for p in n.pods) for n in nodes},
         "gangs": {key: (set(m.bound), set(m.pending)) for key, m in cluster.gangs.items()},
-        "records": {kind: dict(cluster.objects.of(kind).all) for kind in Kind},
+        "records": {
+            kind: dict(cluster.objects.of(kind).all)
+            for kind in Kind
+            if kind not in (Kind.POD, Kind.NODE)
+        },
         "indexes": (index.priorities, index.namespaces, cluster.assumed_count),
         "cpu": by_name(nodes.free("cpu")),
         "memory": by_name(np.minimum(nodes.requested("memory"), 2**53)),

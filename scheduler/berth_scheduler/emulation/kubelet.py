@@ -127,7 +127,7 @@ def _choose_victims(pods: list[Pod], shortfall: Amounts) -> list[Pod]:
 
 def _qos_rank(pod: Pod) -> int:
     """0 for BestEffort, 1 for Burstable and 2 for Guaranteed."""
-    if pod.spec.limits and pod.spec.limits.guaranteed:
+    if pod.spec.limits.guaranteed:
         return 2
     return int("cpu" in pod.requests or "memory" in pod.requests)
 

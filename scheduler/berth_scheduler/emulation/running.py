@@ -63,7 +63,7 @@ def _start_new_workloads(
     snapshot.notes += bind_on_placement(cluster, live=snapshot.live)
     snapshot.notes += roll_out(submissions, cluster, profile_for).notes
     pods = [pod for submission in submissions for pod in submission.pods]
-    snapshot.objects[Kind.POD].update((pod.key, pod.json) for pod in pods)
+    snapshot.objects[Kind.POD].update((pod.key, pod.json) for pod in pods if pod.json)
     placed = sum(bool(now and now.node_name) for now in map(cluster.current, pods))
     left = len(pods) - placed + sum(submission.refused for submission in submissions)
     more = f"; {left:,} more did not fit even before the drain" if left else ""

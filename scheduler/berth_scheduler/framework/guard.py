@@ -3,6 +3,7 @@
 import logging
 import reprlib
 from collections.abc import Callable, Iterable
+from copy import copy
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -26,7 +27,7 @@ from berth_scheduler.framework.faults import describe
 from berth_scheduler.framework.retries import Change, NodeEvent, PodEvent, Retry
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
-from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.pod import Pod, check_pod_keys
 from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.state.arrays import Mask, Numbers
 from berth_scheduler.state.nodes import Nodes
@@ -119,7 +120,9 @@ class Guarded(Plugin):
 
         # A patch that JSON cannot hold must fail this pod, and not the task that sends all writes.
         self._call("PreBind", msgspec.json.encode, [write.patch for write in result.writes])
-        return PreBind(result.writes, ready, result.timeout)
+        # The cluster tells assumptions apart by identity, and a plugin may return a stored record.
+        writes = [write._replace(result=copy(write.result)) for write in result.writes]
+        return PreBind(writes, ready, result.timeout)
 
     def reserve(self, pod: Pod, node: Node) -> None:
         self._call("Reserve", self.plugin.reserve, pod, node)
@@ -185,11 +188,7 @@ class Guarded(Plugin):
         result = self.plugin.retry_on(pod, nodes)
         if result is None:
             return None
-        retries = [self._retry(each) for each in result]
-        # Unlike a built-in filter, this one may read any field of a node.
-        return retries + [
-            r._replace(on=NodeEvent.OTHER_UPDATE) for r in retries if r.on is Kind.NODE
-        ]
+        return [retry for each in result for retry in _by_event(self._retry(each))]
 
     def _retry(self, retry: Any) -> Retry:
         if not (isinstance(retry, Retry) and isinstance(retry.on, Kind | PodEvent)):
@@ -199,6 +198,8 @@ class Guarded(Plugin):
             raise self._nonsense("RetryOn", keys, "a list of tuples as index_keys")
         keys = tuple(keys)
         hash(keys)  # A key that cannot be hashed must fail here, and not in the queue.
+        if retry.on is Kind.POD or isinstance(retry.on, PodEvent):
+            check_pod_keys(keys)
         if (when := retry.when) is None:
             return Retry(retry.on, None, keys)
 
@@ -209,6 +210,15 @@ class Guarded(Plugin):
                 return True
 
         return Retry(retry.on, could_help, keys)
+
+
+def _by_event(retry: Retry) -> list[Retry]:
+    """Pods and nodes each have two events in the queue, and a user's kind stands for both."""
+    if retry.on is Kind.POD:
+        return [retry._replace(on=event) for event in PodEvent]
+    if retry.on is Kind.NODE:
+        return [retry, retry._replace(on=NodeEvent.OTHER_UPDATE)]
+    return [retry]
 
 
 def _is_pre_bind(value: Any) -> bool:

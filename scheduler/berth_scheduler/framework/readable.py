@@ -14,7 +14,7 @@ from berth_scheduler.state.tallies import Opaque
 
 
 def _unreadable(nodes: Nodes) -> Mask:
-    return nodes.column("unreadable", lambda node: bool(node.problem), np.bool_)
+    return nodes.column("berth/unreadable", lambda node: bool(node.problem), np.bool_)
 
 
 def _any_unreadable(nodes: Nodes) -> bool:
@@ -38,7 +38,7 @@ class Readable(Plugin):
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
         if pod.spec.problem:
             raise Unschedulable(pod.spec.problem)
-        if nodes.any_unreadable_pod() or nodes.memo("any unreadable", _any_unreadable):
+        if nodes.any_unreadable_pod() or nodes.memo("berth/any unreadable", _any_unreadable):
             return _check
         return None
 

@@ -1,6 +1,6 @@
 """A pod, as the scheduler sees it. What siblings have in common is stored once."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from math import inf
 from typing import Any
 
@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from berth_scheduler.model.constraints import NodeRules, PodRules, Spread, Toleration
-from berth_scheduler.model.quantity import Amounts
+from berth_scheduler.model.quantity import Amounts, is_scalar
 from berth_scheduler.model.records import ObjectWire
-from berth_scheduler.model.requests import Limits, Requests
+from berth_scheduler.model.requests import CORE_RESOURCES, NO_LIMITS, Limits, Requests
+from berth_scheduler.model.selectors import IndexKeys
 from berth_scheduler.model.wire import FrozenWire, Labels, Owner
 
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
@@ -48,8 +49,7 @@ class Spec(Struct, frozen=True, eq=False, weakref=True):
     priority: int
     may_preempt: bool
     requests: Requests
-    limits: Limits | None = None
-    """None if they could not be read."""
+    limits: Limits = NO_LIMITS
     images: tuple[str, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
@@ -88,8 +88,6 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
 
     @property
     def limits(self) -> Amounts:
-        if self.spec.limits is None:
-            raise NotKeptError("Berth cannot read this pod's limits")
         return self.spec.limits.total
 
     def keys(self) -> list[Hashable]:
@@ -103,6 +101,14 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
             keys += {claim_key(self.namespace, claim.name) for claim in self.claims}
             keys += {disk.identity for disk in self.disks}
         return keys
+
+
+def check_pod_keys(index_keys: Iterable[IndexKeys]) -> None:
+    """A label that lacks one pair of brackets would silently match no pod."""
+    for keys in index_keys:
+        for key in keys:
+            if isinstance(key, str) and not (key in CORE_RESOURCES or is_scalar(key)):
+                raise ValueError(f"no pod has the index key {key!r}; write [((key, value),)]")
 
 
 def namespace_key(namespace: str) -> Hashable:

@@ -12,6 +12,7 @@ Quantities = dict[str, Quantity]
 _Exact = dict[str, int]  # In thousandths: sums are rounded once, at the end.
 
 CORE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_HUGE = 2**63 * 1000
 _WHEN_MISSING = {"cpu": 100, "memory": 200 * 2**20 * 1000}
 
 
@@ -59,7 +60,7 @@ class Limits(Struct, frozen=True):
     """The pod has the QoS class Guaranteed."""
 
 
-_NO_LIMITS = Limits(MappingProxyType({}), guaranteed=False)
+NO_LIMITS = Limits(MappingProxyType({}), guaranteed=False)
 
 
 def _exact(quantities: Mapping[str, Quantity] | None) -> _Exact:
@@ -100,10 +101,10 @@ def _total(
     )
 
 
-def _pod_level(quantities: Quantities | None) -> _Exact:
+def _pod_level(exact: _Exact) -> _Exact:
     return {
         name: amount
-        for name, amount in _exact(quantities).items()
+        for name, amount in exact.items()
         if name in ("cpu", "memory") or name.startswith("hugepages-")
     }
 
@@ -112,26 +113,34 @@ def effective_limits(
     containers: list[tuple[bool, ContainerWire]],
     pod_level: ResourcesWire | None,
     overhead: Quantities | None,
-) -> Limits | None:
-    """None if one cannot be read. No built-in filter needs them, so the pod is still placed."""
+) -> Limits:
     written = [(lasting, each.resources or _NO_RESOURCES) for lasting, each in containers]
     if not (pod_level or any(resources.limits for _, resources in written)):
-        return _NO_LIMITS
-    try:
-        parts = [(lasting, _exact(resources.limits)) for lasting, resources in written]
-        whole = _pod_level(pod_level.limits if pod_level else None)
-        limited = {*whole}.union(*(part for _, part in parts))
-        # Overhead must not put a limit on a resource that has none.
-        extra = {name: amount for name, amount in _exact(overhead).items() if name in limited}
-        in_use = pod_level if pod_level and (pod_level.requests or pod_level.limits) else None
-        deciding = [in_use] if in_use else [resources for _, resources in written]
-        return Limits(_total(parts, {}, whole, extra), all(map(_requests_its_limits, deciding)))
-    except Unreadable:
-        return None
+        return NO_LIMITS
+    parts = [(lasting, _capped(resources.limits)) for lasting, resources in written]
+    whole = _pod_level(_capped(pod_level.limits if pod_level else None))
+    limited = {*whole}.union(*(part for _, part in parts))
+    # Overhead must not put a limit on a resource that has none.
+    extra = {name: amount for name, amount in _exact(overhead).items() if name in limited}
+    in_use = pod_level if pod_level and (pod_level.requests or pod_level.limits) else None
+    deciding = [in_use] if in_use else [resources for _, resources in written]
+    return Limits(_total(parts, {}, whole, extra), all(map(_requests_its_limits, deciding)))
+
+
+def _capped(limits: Quantities | None) -> _Exact:
+    """The only valid quantities that Berth cannot read are huge. No built-in filter needs a limit,
+    so such a one must not keep its pod from being placed, or close its node."""
+    exact = {}
+    for name, quantity in (limits or {}).items():
+        try:
+            exact[name] = thousandths(quantity)
+        except Unreadable:
+            exact[name] = _HUGE
+    return exact
 
 
 def _requests_its_limits(resources: ResourcesWire) -> bool:
-    requests, limits = _exact(resources.requests), _exact(resources.limits)
+    requests, limits = _exact(resources.requests), _capped(resources.limits)
     return all(limits.get(name, 0) == requests.get(name) != 0 for name in ("cpu", "memory"))
 
 
@@ -156,7 +165,7 @@ def effective_requests(
         held.append((lasting, requests))
 
     extra = _exact(overhead)
-    whole = _pod_level(pod_level.requests if pod_level else None)
+    whole = _pod_level(_exact(pod_level.requests if pod_level else None))
     plain = _total(asked, {}, whole, extra)
     if not whole and held == asked:
         complete = all("cpu" in part and "memory" in part for _, part in asked)

@@ -31,4 +31,4 @@ class ImageLocality(Plugin):
             most = _MOST_A_CONTAINER * len(images)
             return percent(held.clip(_LEAST, most) - _LEAST, most - _LEAST)
 
-        return nodes.memo(("image scores", images), compute)
+        return nodes.memo(("berth/image scores", images), compute)

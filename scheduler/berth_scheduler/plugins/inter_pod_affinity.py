@@ -52,7 +52,9 @@ def _namespaces(term: PodTerm, nodes: Nodes) -> frozenset[str] | None:
         return frozenset(n for n in names if selector.matches(nodes.objects.namespace_labels(n)))
 
     listed = nodes.memo(
-        ("namespaces", selector), lambda _: selected(nodes.objects.namespaces.all), [Kind.NAMESPACE]
+        ("berth/namespaces", selector),
+        lambda _: selected(nodes.objects.namespaces.all),
+        [Kind.NAMESPACE],
     )
     return term.namespaces | listed | selected(nodes.unlisted_namespaces())
 

@@ -93,4 +93,4 @@ class NodeAffinity(Plugin):
                 total += weight * matching_term(everyone, term)
             return total
 
-        return percent_of_best(nodes.memo(("preferred nodes", preferred), weights), nodes)
+        return percent_of_best(nodes.memo(("berth/preferred nodes", preferred), weights), nodes)

@@ -19,7 +19,7 @@ class NodeUnschedulable(Plugin):
     repeatable = True
 
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
-        if nodes.memo("any cordoned", _any_cordoned) and untolerated(
+        if nodes.memo("berth/any cordoned", _any_cordoned) and untolerated(
             [CORDON], pod.spec.tolerations
         ):
             return lambda view: [

@@ -47,7 +47,7 @@ def _limits(nodes: Nodes, driver: str) -> Numbers | None:
         limits = np.array([r.limits.get(driver, inf) if r else inf for r in records], np.float64)
         return limits if np.isfinite(limits).any() else None
 
-    return nodes.memo(("volume limits", driver), compute, [Kind.NODE, Kind.CSI_NODE])
+    return nodes.memo(("berth/volume limits", driver), compute, [Kind.NODE, Kind.CSI_NODE])
 
 
 def _attachment_counts(everyone: Nodes) -> Numbers:
@@ -80,7 +80,7 @@ class NodeVolumeLimits(Plugin):
         limits = [limit for limit in by_driver if limit is not None]
         if not limits:
             return None
-        attached = nodes.memo("attachments", _attachment_counts, [Kind.NODE, Kind.ATTACHMENT])
+        attached = nodes.memo("berth/attachments", _attachment_counts, [Kind.NODE, Kind.ATTACHMENT])
         slack = np.minimum.reduce(limits) - attached - len(wanted)
 
         def check(view: Nodes) -> Iterable[Rejection]:

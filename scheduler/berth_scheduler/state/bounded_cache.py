@@ -1,7 +1,7 @@
 """A bounded cache whose hits cost one dict look-up."""
 
 from collections.abc import Collection, Hashable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 V = TypeVar("V")
 
@@ -25,7 +25,7 @@ class BoundedCache(dict[Hashable, V | None]):
         dropped: Collection[V] = ()
         if len(self) >= self._generation and key not in self:
             dropped = self._older.values()
-            self._older = {key: kept for key, kept in self.items() if kept is not None}
+            self._older = cast(dict[Hashable, V], dict(self))
             self.clear()
         self[key] = value
         return dropped

@@ -203,7 +203,8 @@ class Cluster:
         self._set_record(kind, record.key, record, known)
 
     def forget_record(self, kind: Kind, record: Storage) -> None:
-        if self._tables.store.records[kind].get(record.key) is record:
+        current = self._tables.store.records[kind].get(record.key)
+        if current is record and (kind, record.key) in self._unassumed:
             self._set_record(kind, record.key, self._unassumed[kind, record.key], None)
 
     # Trials.

@@ -65,7 +65,9 @@ class Nodes:
 
     def allocatable(self, resource: str) -> Numbers:
         """Millicores for `cpu`; bytes or a count for all else."""
-        return self.column(("allocatable", resource), lambda n: n.allocatable.get(resource, 0))
+        return self.column(
+            ("berth/allocatable", resource), lambda n: n.allocatable.get(resource, 0)
+        )
 
     def column(
         self, key: Hashable, read: Callable[[Node], Any], dtype: DTypeLike = np.float64
@@ -81,7 +83,7 @@ class Nodes:
 
     def domains(self, label: str) -> Domains:
         """Nodes grouped by a label. Code 0 is for those without it."""
-        return self.grouped(("label", label), lambda node: node.labels.get(label))
+        return self.grouped(("berth/label", label), lambda node: node.labels.get(label))
 
     def has_label(self, label: str, value: str | None = None) -> Mask:
         """With this value, or without `value` with any."""
@@ -164,10 +166,12 @@ class Nodes:
     def memo(
         self, key: Hashable, compute: Callable[["Nodes"], T], kinds: Sequence[Kind] = _NODES
     ) -> T:
-        """`compute(all nodes)`, kept under `key` until an object of one of `kinds` changes.
+        """`compute(all nodes)`, kept under `key` until a node or an object of `kinds` changes.
 
         For a node that means its labels, taints, cordon, allocatable or images.
         """
+        if kinds is not _NODES and Kind.NODE not in kinds:
+            kinds = *kinds, Kind.NODE  # An array by row is wrong once a node has come or gone.
         memos = self._tables.memos
         if memo := memos.get(key, kinds):
             return memo[2]  # type: ignore[no-any-return]

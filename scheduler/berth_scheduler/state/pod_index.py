@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from berth_scheduler.model.constraints import PodTerm
-from berth_scheduler.model.pod import Template
+from berth_scheduler.model.pod import Template, check_pod_keys
 from berth_scheduler.model.selectors import IndexKeys
 from berth_scheduler.state.arrays import Numbers, read_only, widened
 from berth_scheduler.state.bounded_cache import BoundedCache
@@ -147,7 +147,8 @@ class PodIndex:
 
     def _start(self, tally: Tally) -> _TallyColumn:
         column = _TallyColumn(tally)
-        keys = self._rarest(tally.index_keys())
+        check_pod_keys(index_keys := tally.index_keys())
+        keys = self._rarest(index_keys)
         # A plugin's tally may raise, so nothing is changed until every weight is known.
         weights = [(entry, _weight(tally, entry.template)) for entry in self._having(keys)]
         rows: list[int] = []

@@ -86,7 +86,9 @@ class Objects:
         self.attachments = typed(Kind.ATTACHMENT, Attachment)
 
     def of(self, kind: Kind) -> RecordSet[Record]:
-        """The objects of any kind. The attributes above are the same sets, with exact types."""
+        """Any kind but Pod and Node. The attributes above are the same sets, with exact types."""
+        if kind in (Kind.POD, Kind.NODE):
+            raise ValueError(f"{kind} is not among the objects; use the nodes and their pods")
         return self._sets[kind]
 
     def namespace_labels(self, name: str) -> Labels:

@@ -1,7 +1,7 @@
 """Tallies: sums over the pods of each node, which state keeps up to date once asked for."""
 
 from collections.abc import Hashable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -11,6 +11,11 @@ from berth_scheduler.model.selectors import IndexKeys, Selector
 
 class Tally(Hashable, Protocol):
     """Equal tallies share one column, so `weight` may depend on nothing but the tally's fields."""
+
+    if TYPE_CHECKING:  # mypy does not see the hash that a frozen dataclass is given.
+
+        def __hash__(self) -> int:
+            return 0
 
     def weight(self, pod: Template) -> float:
         """What one such pod adds to its node: a whole number."""

@@ -84,3 +84,18 @@ def test_selectors(text, matches):
 def test_bad_selectors(text):
     with pytest.raises(BerthError, match="cannot read the selector"):
         parse_selector(text)
+
+
+def test_a_plugin_reads_the_annotations_of_pods_that_were_written_by_hand(drain_plan, tmp_path):
+    (tmp_path / "marked.py").write_text(
+        "import berth\n"
+        "@berth.filter\n"
+        "def marked(pod, node):\n"
+        "    return pod.annotations['mark'] == 'yes'\n"
+    )
+    new = deployment("new", replicas=2)
+    new["spec"]["template"]["metadata"]["annotations"] = {"mark": "yes"}
+    owner, written = workload("web", "a1", annotations={"mark": "yes"})
+    del written["status"], written["metadata"]["uid"]
+    done = drain_plan([*zones(1, 1), new, owner, written], "a1", "--plugin", tmp_path / "marked.py")
+    assert done.returncode == 0 and "default/new-" in done.stdout and "default/web-0" in done.stdout

@@ -4,7 +4,7 @@ from berth_scheduler.commands.drain import text as drain_text
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.model.pod import GANG_LABEL
 from tests.commands.support import drain
-from tests.support.builders import HOSTNAME, ZONE, node
+from tests.support.builders import HOSTNAME, ZONE, node, pod
 from tests.support.workloads import budget, running, workload, zones
 from tests.support.world import apart, near, spread
 
@@ -259,3 +259,49 @@ def test_plugins_see_the_annotations_of_a_replacement():
 
     web = workload("web", "a1", annotations={"hold": "yes"})
     assert fates(drain("a1", *zones(1, 1), *web, plugins=[Picky()])) == {"web-0": "pending"}
+
+
+@pytest.mark.parametrize("in_gang", [False, True])
+def test_a_pinned_victim_that_keeps_taking_its_room_back_ends_the_plan(in_gang):
+    labels = {GANG_LABEL: "g"} if in_gang else None
+    urgent = workload("urgent", "a1", cpu=3, priority=9, labels=labels)
+    plan = drain(
+        "a1", *zones(1, 1), gang(1, "")[0], *urgent, *workload("pinned", "b1", cpu=3, pinned="b1")
+    )
+    assert fates(plan) == {"urgent-0": "moves b1", "pinned-0": "pending"}
+    assert plan.pods[0].reason == "default/urgent-0 would preempt it again and again"
+
+
+def test_a_preemptor_whose_plugin_keeps_failing_ends_the_plan():
+    class Failing(Plugin):
+        def reserve(self, pod, node):
+            assert not pod.priority
+
+    objects = *workload("urgent", "a1", cpu=3, priority=9), *workload("low", "b1", cpu=3)
+    plan = drain("a1", *zones(1, 1), *objects, plugins=[Failing()])
+    assert fates(plan) == {"urgent-0": "pending", "low-0": "pending"}
+
+
+def test_room_that_is_kept_for_another_schedulers_nominee_is_not_used():
+    nominee = pod("nominee", cpu=3, priority=9, scheduler="other") | {
+        "status": {"nominatedNodeName": "b1"}
+    }
+    plan = drain("a1", *zones(1, 1), nominee, *workload("web", "a1", cpu=3))
+    assert fates(plan) == {"web-0": "pending"}
+
+
+def test_a_pending_member_counts_for_its_gang_and_gets_no_fate():
+    waiting = pod("late", cpu=1, labels={GANG_LABEL: "g"})
+    plan = drain("a1", *zones(1, 1), *gang(2, "a1"), waiting)
+    assert fates(plan) == {"g-0": "moves b1"}
+    # In the orders where it is placed before the urgent pod is evicted, it is then preempted.
+    urgent = workload("urgent", "a1", cpu=4, priority=9)
+    plan = drain("a1", node("a1", cpu=8), node("b1"), *gang(1, "a1"), waiting, *urgent)
+    assert fates(plan) == {"g-0": "pending", "urgent-0": "moves b1"}
+
+
+def test_a_preemptor_tells_its_victim_from_the_victims_replacement():
+    """Both have one name. Two victims, since the preemptor waits until the last has gone."""
+    objects = *workload("urgent", "a1", cpu=4, priority=9), *workload("low", "b1 b1", cpu=2)
+    plan = drain("a1", *zones(1, 1), *objects)
+    assert fates(plan) == {"urgent-0": "moves b1", "low-0": "pending", "low-1": "pending"}

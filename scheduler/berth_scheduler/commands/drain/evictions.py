@@ -22,6 +22,8 @@ from berth_scheduler.model.wire import Owner
 from berth_scheduler.state.cluster import Cluster
 
 _PROGRESS_EVERY = 256
+# A victim's replacement can take the freed room again, as a pinned one does. That never ends.
+_MOST_PREEMPTIONS_BY_ONE_POD = 3
 
 
 def is_left_alone(pod: Pod) -> bool:
@@ -51,10 +53,12 @@ class Drain:
         self._originals: dict[str, Pod] = {}
         self._job_losses: Counter[str] = Counter()
         self._waiting_before: set[str] = set()
+        self._preemptions: Counter[tuple[str, str]] = Counter()
         self._decisions = 0
         self._progress: Callable[[int], object] = lambda done: None
 
-        # Pods that are already Pending are not played, except that a gang is judged as a whole.
+        # Pods that are already Pending are not played, with two exceptions. A gang is judged as a
+        # whole, and the engine takes up a pod whose nomination it has given to a replacement.
         gangs = dict.fromkeys(pod.gang for name in names for pod in cluster.pods_on(name))
         members = [
             p
@@ -143,6 +147,7 @@ class Drain:
         self._disruptions.went(pod)
         if pod.owner and pod.owner.kind == "Job":
             self._job_losses[outcome.workload] += 1
+        self._preemptions[pod.key, preempted_by] += 1
         awaited = self._blocking.get(pod.owner)
         if pod.owner is None:
             outcome.fate, outcome.reason = Fate.LOST, "no controller would replace it"
@@ -150,6 +155,8 @@ class Drain:
             outcome.fate, outcome.reason = Fate.LOST, controller.refusal
         elif awaited and ordinal_of(awaited) < ordinal_of(pod):
             outcome.reason = f"its StatefulSet makes no replacement until {awaited.key} is Ready"
+        elif self._preemptions[pod.key, preempted_by] > _MOST_PREEMPTIONS_BY_ONE_POD:
+            outcome.reason = f"{preempted_by} would preempt it again and again"
         elif pinned_to := controller.pinned_to if controller else self._written_node_name(pod):
             self._pin(self._replacement(pod), pinned_to)
         else:

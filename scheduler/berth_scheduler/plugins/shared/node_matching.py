@@ -37,7 +37,7 @@ def matching_term(nodes: Nodes, term: NodeTerm) -> Mask:
         return np.zeros(len(nodes), np.bool_)
     mask = meeting(nodes, term.labels)
     for requirement in term.names:
-        mask &= _admitted(requirement, nodes.grouped("name", lambda node: node.name))
+        mask &= _admitted(requirement, nodes.grouped("berth/name", lambda node: node.name))
     return mask
 
 
@@ -57,11 +57,11 @@ def unwanted(nodes: Nodes, rules: NodeRules) -> Mask:
             mask |= ~matching_any(everyone, selector)
         return mask
 
-    return nodes.pick(nodes.memo(("unwanted", rules.required), compute))
+    return nodes.pick(nodes.memo(("berth/unwanted", rules.required), compute))
 
 
 def cordoned(nodes: Nodes) -> Mask:
-    return nodes.column("cordoned", lambda node: node.unschedulable, np.bool_)
+    return nodes.column("berth/cordoned", lambda node: node.unschedulable, np.bool_)
 
 
 def blocking_taints(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> list[Taint]:
@@ -76,18 +76,18 @@ def tainted(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask | None:
     """Of all nodes, those with a taint that keeps the pod off. None if there are none."""
 
     def compute(everyone: Nodes) -> Mask | None:
-        codes, sets, _ = everyone.grouped("taints", _taints)
+        codes, sets, _ = everyone.grouped("berth/taints", _taints)
         mask = np.array([bool(blocking_taints(s or (), tolerations)) for s in sets]).take(codes)
         return mask if mask.any() else None
 
-    return nodes.memo(("tainted", tolerations), compute)
+    return nodes.memo(("berth/tainted", tolerations), compute)
 
 
 def soft_taints(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Numbers | None:
     """For all nodes, the untolerated PreferNoSchedule taints. None if there are none."""
 
     def compute(everyone: Nodes) -> Numbers | None:
-        codes, sets, _ = everyone.grouped("taints", _taints)
+        codes, sets, _ = everyone.grouped("berth/taints", _taints)
         counts = [
             sum(taint.effect == SOFT_TAINT for taint in untolerated(taints or (), tolerations))
             for taints in sets
@@ -95,4 +95,4 @@ def soft_taints(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Numbers | 
         by_node = np.array(counts, np.float64).take(codes)
         return by_node if by_node.any() else None
 
-    return nodes.memo(("soft taints", tolerations), compute)
+    return nodes.memo(("berth/soft taints", tolerations), compute)

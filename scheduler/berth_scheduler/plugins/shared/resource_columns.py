@@ -51,4 +51,4 @@ def supply(nodes: Nodes, resources: tuple[str, ...]) -> Supply:
             [([i for i, mask in enumerate(present) if mask[rows[0]]], rows) for rows in groups],
         )
 
-    return nodes.memo(("supply", resources), compute)
+    return nodes.memo(("berth/supply", resources), compute)

@@ -60,7 +60,7 @@ def lacking(nodes: Nodes, keys: tuple[str, ...]) -> Mask | None:
         mask: Mask = ~np.logical_and.reduce([everyone.has_label(key) for key in keys])
         return mask if mask.any() else None
 
-    return nodes.memo(("lacking", keys), compute)
+    return nodes.memo(("berth/lacking", keys), compute)
 
 
 class Layout(NamedTuple):
@@ -99,4 +99,4 @@ def layout(pod: Pod, spread: Spread, needed_keys: Sequence[str] | None, nodes: N
         occupied = np.flatnonzero(np.bincount(codes[eligible]))
         return Layout(codes, len(values), None if eligible.all() else eligible, occupied)
 
-    return nodes.memo(("spread layout", key, keys, rules, tolerations), compute)
+    return nodes.memo(("berth/spread layout", key, keys, rules, tolerations), compute)

@@ -32,7 +32,7 @@ class _Reach(DerivedState):
 def reach(affinity: NodeSelector | None, nodes: Nodes) -> Rows:
     """The rows of the nodes from which a volume can be used."""
     if affinity is None:
-        return nodes.memo("all rows", lambda everyone: np.arange(len(everyone)))
+        return nodes.memo("berth/all rows", lambda everyone: np.arange(len(everyone)))
     known = nodes.derived(_Reach).rows
     if (rows := known.get(affinity)) is None:
         rows = known[affinity] = np.flatnonzero(matching_any(nodes, affinity))
@@ -137,4 +137,4 @@ def has_capacity(claim: Claim, nodes: Nodes) -> Mask:
         return sizes
 
     kinds = [Kind.NODE, Kind.CAPACITY]
-    return nodes.memo(("largest volume", claim.storage_class), largest, kinds) >= claim.size
+    return nodes.memo(("berth/largest volume", claim.storage_class), largest, kinds) >= claim.size
