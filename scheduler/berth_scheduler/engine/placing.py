@@ -28,15 +28,17 @@ def place(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Placement
                 placement.pre_binds[plugin.name] = pre_bind
                 for write in pre_bind.writes:
                     cluster.assume_record(write.kind, write.result)
-            stage = "Reserve"
-            plugin.reserve(pod, node)
-            placement.reserved.append(plugin)
+            if plugin in profile.reservers:
+                stage = "Reserve"
+                plugin.reserve(pod, node)
+                placement.reserved.append(plugin)
         except Exception as error:
             release(placement, cluster)
             if isinstance(error, PluginError):
                 raise
             raise PluginError(stage, plugin.name, error) from error
-    cluster.on_rollback(lambda: _unreserve(placement))
+    if placement.reserved:
+        cluster.on_rollback(lambda: _unreserve(placement))
     cluster.assume(pod, node.name)
     return placement
 

@@ -43,10 +43,14 @@ def best_rows(profile: Profile, pod: Pod, nodes: Nodes, feasible: Mask | None) -
         return np.zeros(1, np.intp)
     if feasible is not None and np.count_nonzero(feasible) == 1:
         return feasible.nonzero()[0]
-    total = np.zeros(len(nodes))
-    for _, result in scores(profile, pod, nodes, feasible):
-        if isinstance(result, np.ndarray):  # One number for all changes no order.
-            total += result
+    # One number for all nodes changes no order, so only arrays are summed.
+    arrays = [
+        each for _, each in scores(profile, pod, nodes, feasible) if isinstance(each, np.ndarray)
+    ]
+    # The first addition makes a new array, since a plugin may keep the one that it returned.
+    total = arrays[0] + arrays[1] if len(arrays) > 1 else sum(arrays, np.zeros(len(nodes)))
+    for array in arrays[2:]:
+        total += array
     if feasible is not None:
         np.putmask(total, ~feasible, -inf)
     rows: Rows = (total == total[total.argmax()]).nonzero()[0]

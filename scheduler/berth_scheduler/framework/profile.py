@@ -63,5 +63,9 @@ class Profile:
         return Readable(), *self.filters
 
     @cached_property
+    def reservers(self) -> Sequence[Plugin]:
+        return [p for p in self.binders if p.implements("reserve") or p.implements("unreserve")]
+
+    @cached_property
     def repeatable(self) -> bool:
         return all(plugin.repeatable for plugin in self.filters)
