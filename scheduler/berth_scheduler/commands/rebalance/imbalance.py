@@ -102,10 +102,14 @@ class ConstraintIndex:
             cluster,
             {node.name: row for row, node in enumerate(cluster.nodes)},
         )
-        self.pod_keys: dict[Template, list[str]] = defaultdict(list)
+        by_template: dict[Template, list[str]] = defaultdict(list)
+        for key, pod in cluster.pods.items():
+            by_template[pod.template].append(key)
+        # `cluster.pods` has no order, and the plan must not depend on one.
+        for keys in by_template.values():
+            keys.sort()
+        self.pod_keys = dict(sorted(by_template.items(), key=lambda item: item[1][0]))
         """The keys of unfinished pods, placed or not."""
-        for key in sorted(cluster.pods):
-            self.pod_keys[cluster.pods[key].template].append(key)
         self.spread_constraints: list[SpreadConstraint] = []
         self.bound_by_affinity: list[Template] = []
         self._spread_constraints: KeyIndex[SpreadConstraint] = KeyIndex()
@@ -145,7 +149,7 @@ class ConstraintIndex:
 
     def placed(self, template: Template) -> list[Pod]:
         """Those on a node that exists."""
-        pods = map(self._cluster.pods.__getitem__, self.pod_keys[template])
+        pods = map(self._cluster.pods.__getitem__, self.pod_keys.get(template, ()))
         return [pod for pod in pods if pod.node_name in self._row_of]
 
     def rows(self, pods: Sequence[Pod]) -> Rows:
