@@ -50,8 +50,10 @@ def test_the_lower_bounds_work(tmp_path):
 
     python("-m", "pytest", "-q", "-m", "not long and not cluster")
     python("-m", "pytest", "-q", "-m", "not long and cluster", *CLUSTER_TESTS)
-    # py-rattler runs only when a program is not in the cache.
+    # py-rattler runs only when a program is not in the cache. Its threads can crash an interpreter
+    # that exits the moment a download ends, so this goes on to run the program, as Berth does.
     download = (
-        "from berth.sandbox.programs import install; assert (install('etcd') / 'etcd').exists()"
+        "import subprocess; from berth.sandbox.programs import install; "
+        "subprocess.run([install('etcd') / 'etcd', '--version'], check=True)"
     )
     python("-c", download, XDG_CACHE_HOME=str(tmp_path / "cache"))

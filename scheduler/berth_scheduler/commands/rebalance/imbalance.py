@@ -98,10 +98,8 @@ class ConstraintIndex:
 
     def __init__(self, cluster: Cluster, namespace: str | None) -> None:
         """Pods outside `namespace` are not examined, but their affinity is still looked after."""
-        self._cluster, self._row_of = (
-            cluster,
-            {node.name: row for row, node in enumerate(cluster.nodes)},
-        )
+        self._cluster = cluster
+        self._row_of = {node.name: row for row, node in enumerate(cluster.nodes)}
         by_template: dict[Template, list[str]] = defaultdict(list)
         for key, pod in cluster.pods.items():
             by_template[pod.template].append(key)
@@ -190,7 +188,7 @@ class ConstraintIndex:
             ids = np.array([id_of(each.template) for each in pods], np.intp)
             without = PodDelta(-1, np.arange(len(pods)), ids, pods.__getitem__)
             view = View(cluster.subset(rows), without)
-            # Other pods' terms are not in question here, and without labels the pod matches none,
+            # Other pods' terms are not in question here, and without labels the pod matches few,
             # which saves their tallies. Its own affinity needs the labels, to see if it matches.
             bare = pod if pod.spec.pod_rules.affinity else replace(pod, labels={})
             filters = Filters(_AMONG_PODS, bare, cluster)
