@@ -1,31 +1,14 @@
 """`berth controller` against a real API server, with the rights that deploy/ gives it."""
 
 import socket
-import urllib.request
 
 import pytest
 
 from berth.sandbox.processes import Processes
 from berth_scheduler.model.pod import GANG_LABEL
-from tests.support import builders, eventually, free_port
-from tests.support.cluster import start_berth
-from tests.support.in_process import call_berth
-from tests.support.manifests import DEPLOY, NAMESPACE, apply_without_pods, as_account
-
-REGISTRATION = ("ValidatingWebhookConfiguration", "berth")
-SECRET = ("Secret", "berth-webhook-tls")
-
-
-def start_controller(processes, cluster):
-    port = free_port()
-    process = start_berth(
-        processes,
-        "controller",
-        as_account(cluster, "controller"),
-        f"--health-listen=127.0.0.1:{port}",
-    )
-    eventually(lambda: process.check() or urllib.request.urlopen(f"http://127.0.0.1:{port}/livez"))
-    return process
+from tests.support import builders, eventually
+from tests.support.controller import start_controller
+from tests.support.manifests import DEPLOY, apply_without_pods
 
 
 @pytest.fixture(scope="module")
@@ -49,12 +32,6 @@ def late_definition(bare_cluster, controller):
     bare_cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
 
-def published_secret(api):
-    data = api.get(*SECRET, NAMESPACE).get("data", {})
-    bundle = api.get(*REGISTRATION)["webhooks"][0]["clientConfig"].get("caBundle")
-    return bundle and bundle == data.get("ca.crt") and data
-
-
 def create_group(api, name, minimum):
     group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
     api.create(group | {"metadata": {"name": name}, "spec": {"minMember": minimum}})
@@ -66,27 +43,6 @@ def wait_for(api, name, **wanted):
         return True
 
     eventually(check)
-
-
-def test_a_lost_bundle_is_put_back_and_the_certificate_kept(api):
-    before = eventually(lambda: published_secret(api))
-    removal = [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]
-    api.patch(*REGISTRATION, removal, how="json")
-    assert eventually(lambda: published_secret(api)) == before
-
-
-def test_emptying_the_secret_revokes_the_certificate(api):
-    before = eventually(lambda: published_secret(api))
-    api.patch(*SECRET, {"data": None}, NAMESPACE)
-    after = eventually(lambda: published_secret(api))
-    assert after["tls.key"] != before["tls.key"]
-    assert before["ca.crt"][:200] not in after["ca.crt"]
-
-
-def test_applying_again_keeps_the_certificate_and_the_bundle(bare_cluster, api):
-    before = eventually(lambda: published_secret(api))
-    apply_without_pods(bare_cluster)
-    assert published_secret(api) == before
 
 
 def test_a_cluster_without_pod_groups_is_no_cause_for_a_warning(controller, api):
@@ -149,9 +105,3 @@ def test_a_taken_port_is_one_line(bare_cluster):
         done = bare_cluster.berth("controller", "--no-certificates", address)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert "address already in use" in done.stderr.lower()
-
-
-@pytest.mark.parametrize("hours", ["0", "nan", "1e99"])
-def test_an_impossible_lifetime_is_refused(hours):
-    done = call_berth("controller", f"--certificate-hours={hours}")
-    assert (done.returncode, done.stderr[:26]) == (2, "berth: --certificate-hours")
