@@ -48,4 +48,4 @@ def test_one_made_in_a_trial_plays_there_unheard_by_the_outer_one():
         assert cluster.pods["default/p"].node_name == "a"
         assert "default/waiting" not in inner.engine.queue.entries
     assert (list(cluster.pods), world.engine.queue.arrivals) == (["default/waiting"], arrivals)
-    assert (cluster.observers, cluster.schedulers) == ([world.engine], world.engine.profiles)
+    assert cluster.observers == [world.engine]

@@ -47,17 +47,13 @@ class Engine:
         self._rng = rng
         self._backoff = backoff
         self._waker = Waker(self.queue, cluster, clock)
-        self._outcomes = Outcomes(cluster, self.queue, clock, backoff)
+        self._outcomes = Outcomes(cluster, self.profiles, self.queue, clock, backoff)
         self._gangs = GangCoordinator(
             cluster, self.profiles, self.queue, self._outcomes, clock, rng
         )
         self._failures: dict[Template, Failure] = {}
         self._failures_version = -1
-        cluster.schedulers = self.profiles
         cluster.observers.append(self)
-        for pod in list(cluster.nominations.pods):
-            if pod.spec.scheduler_name not in self.profiles:
-                cluster.nominate(pod, "")
         for pod in cluster.pods.values() if pending is None else pending:
             if not pod.node_name:
                 self._track(None, pod)
@@ -185,6 +181,9 @@ class Engine:
             entry = queue.add(new.key, new.priority, self._clock())
             if not new.assumed:
                 queue.activate(entry, "UnschedulablePodAdd")
+        elif new.assumed:
+            if entry.place != "taken":  # Someone else is binding it, as `berth bind` does.
+                queue.take(entry)
         elif old and entry.place in ("gated", "unschedulable"):
             lost_room = old.nominated and not new.nominated
             edited = old.template is not new.template or (

@@ -1,6 +1,6 @@
 """Records how an attempt ended, in state and in the queue, and says what to write."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 
 from berth_scheduler.engine.attempt import Failure
 from berth_scheduler.engine.decisions import Bind, Wait
@@ -15,9 +15,15 @@ from berth_scheduler.state.cluster import Cluster
 
 class Outcomes:
     def __init__(
-        self, cluster: Cluster, queue: Queue, clock: Callable[[], float], backoff: Backoff
+        self,
+        cluster: Cluster,
+        served: Container[str],
+        queue: Queue,
+        clock: Callable[[], float],
+        backoff: Backoff,
     ) -> None:
         self._cluster = cluster
+        self._served = served
         self._queue = queue
         self._clock = clock
         self._backoff = backoff
@@ -48,7 +54,15 @@ class Outcomes:
         for victim in victims:
             cluster.mark_preempted(victim, True)
         rivals = cluster.nominations.on(node_name) if victims else ()
-        displaced = [p for p in rivals if p.priority < pod.priority and not _same_gang(p, pod)]
+        displaced = [
+            other
+            for other in rivals
+            if other.priority < pod.priority
+            and not _same_gang(other, pod)
+            # Another scheduler's nomination is for that scheduler to change.
+            and other.spec.scheduler_name in self._served
+            and cluster.current(other)
+        ]
         for other in displaced:
             cluster.nominate(other, "")
         cluster.nominate(pod, node_name)

@@ -138,8 +138,7 @@ class LeaderTerm:
             if pod.preempted and not pod.terminating:
                 cluster.mark_preempted(pod, False)
             if pod.nomination_decided and not pod.node_name:
-                cluster.delete(Kind.POD, pod.key)
-                cluster.apply(Kind.POD, pod.json)
+                cluster.revert(pod)
 
     # The cluster's observer.
 

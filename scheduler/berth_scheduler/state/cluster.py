@@ -1,6 +1,6 @@
 """The cluster's state: what the API server has said, plus what the scheduler has assumed."""
 
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
@@ -57,8 +57,6 @@ class Cluster:
         self.nominations = tables.nominations
         self.pod_index = tables.pod_index
         self.observers: list[Observer] = []
-        self.schedulers: Container[str] | None = None
-        """Whose nominations keep room. None is everyone's."""
         self._unassumed: dict[tuple[Kind, str], Storage] = {}
         """For each record that is assumed, the version that the API server last showed."""
         self._undo: _UndoLog | None = None
@@ -148,13 +146,9 @@ class Cluster:
                 pod = replace(pod, node_name=old.node_name, assumed=True)
             if old and old.nomination_decided:
                 pod = replace(pod, nominated=old.nominated, nomination_decided=True)
-            if pod.nominated and not self._keeps_room(pod):
+            if pod.nominated and (pod.node_name or pod.terminating or pod.spec.opaque):
                 pod = replace(pod, nominated="")
         self._set_pod(pod.key, pod)
-
-    def _keeps_room(self, pod: Pod) -> bool:
-        ours = self.schedulers is None or pod.spec.scheduler_name in self.schedulers
-        return ours and not (pod.node_name or pod.terminating or pod.spec.opaque)
 
     def put_node(self, node: Node) -> None:
         self._set_node(node.name, node)
@@ -184,6 +178,23 @@ class Cluster:
         current = self.current(pod)
         if current and not current.node_name and current.nominated != node_name:
             self._set_pod(pod.key, replace(current, nominated=node_name, nomination_decided=True))
+
+    def revert(self, pod: Pod) -> None:
+        """Drop all that was decided about a pod that the API server still shows as unbound."""
+        if (current := self.current(pod)) and current.json:
+            self.delete(Kind.POD, pod.key)
+            self.apply(Kind.POD, current.json)
+
+    def expect(self, pod: Pod) -> None:
+        """Keep room on `pod.nominated` for a pod that does not exist yet. It is not in `pods`."""
+        self._tables.expect(pod)
+        self.on_rollback(partial(self._tables.stop_expecting, pod))
+
+    def stop_expecting(self, pod: Pod) -> None:
+        self._tables.stop_expecting(pod)
+        self.on_rollback(partial(self._tables.expect, pod))
+        for observer in self.observers:
+            observer.pod_changed(pod, None)
 
     def mark_preempted(self, pod: Pod, preempted: bool) -> None:
         if (current := self.current(pod)) and current.preempted != preempted:
@@ -216,7 +227,7 @@ class Cluster:
         The present observers hear nothing of it. One that is added inside, such as an engine that
         plays a drain, hears the changes inside and is dropped at the end.
         """
-        outer = self._undo, self.observers, self.schedulers
+        outer = self._undo, self.observers
         log = _UndoLog()
         self._undo, self.observers = log, []
         with self._tables.memos.trial():
@@ -230,7 +241,7 @@ class Cluster:
                     self._set_pod(key, pod)
                 for node_name, keys in log.pod_orders.items():
                     self._tables.order_pods(node_name, keys)
-                self._undo, self.observers, self.schedulers = outer
+                self._undo, self.observers = outer
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Run `undo` when the present trial ends, if there is one."""

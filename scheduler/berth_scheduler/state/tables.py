@@ -72,6 +72,20 @@ class Tables:
         if old and (old.node_name or old.nominated):
             self.pod_index.release(old.template)
 
+    def expect(self, pod: Pod) -> None:
+        self.pod_index.hold(pod.template)
+        self._nominate(pod)
+
+    def stop_expecting(self, pod: Pod) -> None:
+        self.nominations.remove(pod)
+        self.memos.changed(Kind.POD)
+        self.pod_index.release(pod.template)
+
+    def _nominate(self, pod: Pod) -> None:
+        row = self.nodes.row_of.get(pod.nominated, -1)
+        self.nominations.add(pod, row, self.pod_index.id_of(pod.template))
+        self.memos.changed(Kind.POD)
+
     def _enter(self, pod: Pod, recount: bool) -> None:
         if pod.node_name:
             self.hosted.setdefault(pod.node_name, {})[pod.key] = pod
@@ -79,9 +93,7 @@ class Tables:
             if self._derived.listeners["add"]:
                 self._derived.notify("add", pod)
         elif pod.nominated:
-            row = self.nodes.row_of.get(pod.nominated, -1)
-            self.nominations.add(pod, row, self.pod_index.id_of(pod.template))
-            self.memos.changed(Kind.POD)
+            self._nominate(pod)
         if GANG_LABEL in pod.labels and (gang := pod.gang) and not pod.terminating:
             members = self.gangs.get(gang) or self.gangs.setdefault(gang, GangMembers())
             (members.bound if pod.node_name else members.pending)[pod.key] = pod

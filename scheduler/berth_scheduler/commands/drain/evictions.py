@@ -66,7 +66,7 @@ class Drain:
             if gang in cluster.gangs
             for p in cluster.gangs[gang].pending_in_order()
         ]
-        # The engine keeps room only for the nominations of the schedulers that it serves.
+        # The engine displaces only the nominations of the schedulers that it serves.
         served = {pod.spec.scheduler_name for pod in (*members, *cluster.nominations.pods)}
         self._driver = Driver(
             cluster,
