@@ -1,13 +1,16 @@
 """Objects that gather pods: namespaces, Services, controllers, budgets and gangs."""
 
+from datetime import datetime
+from math import inf
 from types import MappingProxyType
 
-from msgspec import field
+from msgspec import Raw, field
+from msgspec.json import encode
 
 from berth_scheduler.model.quantity import Amounts, Quantity, amounts
 from berth_scheduler.model.records import ObjectWire, Record
 from berth_scheduler.model.selectors import IndexKeys, Selector, SelectorWire
-from berth_scheduler.model.wire import Labels, Wire
+from berth_scheduler.model.wire import Labels, Wire, decode_optional
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
@@ -105,6 +108,9 @@ class PodGroup(Record, frozen=True):
     min_resources: Amounts
     timeout: int | None
     succeeded: int
+    uid: str = ""
+    created: float = inf
+    """`creationTimestamp`. A group from a manifest has none, and so is the newest."""
 
 
 class _PodGroupSpec(Wire):
@@ -122,6 +128,8 @@ class PodGroupWire(ObjectWire):
     status: _PodGroupStatus | None = None
 
     def read(self, namespace: str) -> PodGroup:
+        stamp = encode(self.metadata.creation_timestamp)
+        created = decode_optional(Raw(stamp), datetime, "metadata.creationTimestamp")
         return PodGroup(
             namespace,
             self.metadata.name,
@@ -129,4 +137,6 @@ class PodGroupWire(ObjectWire):
             MappingProxyType(amounts(self.spec.min_resources)),
             self.spec.schedule_timeout_seconds or None,
             self.status.succeeded if self.status else 0,
+            self.metadata.uid,
+            created.timestamp() if created else inf,
         )

@@ -57,6 +57,9 @@ class Spec(Struct, frozen=True, eq=False, weakref=True):
     pod_rules: PodRules = PodRules()
     spread: tuple[Spread, ...] = ()
     gates: tuple[str, ...] = ()
+    restart_policy: str = "Always"
+    active_deadline: int | None = None
+    """`activeDeadlineSeconds`, which the kubelet counts from the pod's start."""
     problem: str = ""
     """Why Berth cannot place such a pod, if it cannot."""
     opaque: bool = False
@@ -77,6 +80,8 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
     disks: tuple[Disk, ...] = ()
     empty_dir: bool = False
     host_path: bool = False
+    do_not_evict: str = ""
+    """The annotation, as `key=value`, that asks for it not to be evicted, if it has one."""
 
     @property
     def priority(self) -> int:
@@ -156,6 +161,8 @@ class Pod(Struct, frozen=True, gc=False):
     """This process set `nominated`. What the API server shows is then older, and is ignored."""
     assumed: bool = False
     """It counts on `node_name` ahead of the API server."""
+    created: float = inf
+    """`creationTimestamp`. A pod from a manifest has none, and so is the newest."""
 
     @property
     def spec(self) -> Spec:

@@ -8,10 +8,11 @@ from types import MappingProxyType
 from weakref import WeakValueDictionary
 
 import msgspec
-from msgspec import Raw, field
+from msgspec import Raw
 from msgspec.structs import replace
 
 from berth_scheduler.model.pod import ClaimUse, Condition, Disk, Pod, Spec, Template
+from berth_scheduler.model.pod_annotations import AnnotationsWire
 from berth_scheduler.model.pod_spec import (
     Named,
     PlacementWire,
@@ -24,10 +25,6 @@ from berth_scheduler.model.requests import ContainerStatusWire
 from berth_scheduler.model.wire import Metadata, Owner, Source, Wire, as_json, controller_of, decode
 
 
-class _Annotations(Wire):
-    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
-
-
 class _PodMetadata(Wire):
     name: str = ""
     namespace: str = ""
@@ -35,8 +32,9 @@ class _PodMetadata(Wire):
     resource_version: str = ""
     generation: int = 0
     labels: dict[str, str] | None = None
-    annotations: _Annotations | None = None
+    annotations: AnnotationsWire | None = None
     owner_references: list[Owner] | None = None
+    creation_timestamp: datetime | None = None
     deletion_timestamp: str | None = None
 
 
@@ -73,6 +71,7 @@ class _NamedVolumes(Wire):
 _decode = msgspec.json.Decoder(_PodWire).decode
 _encode = msgspec.json.Encoder().encode
 _NO_STATUS = _PodStatus()
+_NO_ANNOTATIONS = AnnotationsWire()
 
 # An entry lives as long as some pod uses it.
 _specs: WeakValueDictionary[bytes, Spec] = WeakValueDictionary()
@@ -134,6 +133,7 @@ def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
         condition=scheduled,
         status_nominated=status.nominated_node_name,
         nominated=status.nominated_node_name,
+        created=meta.creation_timestamp.timestamp() if meta.creation_timestamp else inf,
     ), status.phase
 
 
@@ -154,8 +154,10 @@ def _template(wire: _PodWire, status: _PodStatus, infeasible: bool, data: bytes 
         spec = _specs[spec_key] = read_spec(spec_wire, namespace, statuses, infeasible)
 
     terminating = meta.deletion_timestamp is not None
-    mirror = meta.annotations is not None and meta.annotations.mirror is not None
-    key = spec, _encode((meta.labels, meta.owner_references, terminating, mirror, volumes))
+    annotations = meta.annotations or _NO_ANNOTATIONS
+    if annotations.mirror:
+        annotations.mirror = ""  # The value is a hash, which differs from node to node.
+    key = spec, _encode((meta.labels, meta.owner_references, terminating, annotations, volumes))
     template = _templates.get(key)
     if template is not None:
         return template
@@ -166,11 +168,12 @@ def _template(wire: _PodWire, status: _PodStatus, infeasible: bool, data: bytes 
         spec,
         controller_of(meta.owner_references),
         terminating,
-        mirror,
+        annotations.mirror is not None,
         _claims(volumes, meta.name, data),
         tuple([disk for volume in volumes for disk in _disks(volume)]),
         any(volume.empty_dir for volume in volumes),
         any(volume.host_path for volume in volumes),
+        annotations.eviction_objection(),
     )
     # An ephemeral claim is named after its pod, so no sibling can share such a template.
     if not any(claim.ephemeral for claim in template.claims):

@@ -66,6 +66,8 @@ class PlacementWire(Wire):
 class SpecWire(PlacementWire):
     priority: int | None = None
     preemption_policy: str | None = None
+    restart_policy: str | None = None
+    active_deadline_seconds: int | None = None
     containers: list[ContainerWire] | None = None
     init_containers: list[ContainerWire] | None = None
     resources: ResourcesWire | None = None
@@ -116,6 +118,8 @@ def read_spec(
                 ]
             ),
             gates=tuple([gate.name for gate in wire.scheduling_gates or ()]),
+            restart_policy=wire.restart_policy or "Always",
+            active_deadline=wire.active_deadline_seconds,
         )
         if peers := decode_optional(wire.affinity, PodAffinitiesWire, "spec.affinity"):
             spec = replace(spec, pod_rules=peers.read(namespace))

@@ -8,18 +8,10 @@ from berth_scheduler.commands.rebalance.imbalance import ConstraintIndex
 from berth_scheduler.emulation.disruptions import Disruptions
 from berth_scheduler.emulation.owners import Identity, Owners, workload_of
 from berth_scheduler.emulation.replacements import local_data
-from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod, Template, annotations_of
-from berth_scheduler.model.wire import Labels
+from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod, Template
 from berth_scheduler.state.cluster import Cluster
 
 _KINDS = (("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"))
-# Each annotation, with the one value at which it does not hold the pod.
-_DO_NOT_EVICT = {
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
-    "karpenter.sh/do-not-disrupt": "false",
-    "karpenter.sh/do-not-evict": "false",
-    "descheduler.alpha.kubernetes.io/prefer-no-eviction": None,
-}
 
 
 class Scope(NamedTuple):
@@ -58,6 +50,8 @@ class Movable:
             return "belongs to a gang"
         if pod.priority >= SYSTEM_CRITICAL:
             return "is system-critical"
+        if pod.template.do_not_evict:
+            return f"is annotated {pod.template.do_not_evict}"
         if data := local_data(pod, self._cluster):
             return f"has local data ({', '.join(data)})"
         if pod.spec.scheduler_name not in self._scope.schedulers:
@@ -73,8 +67,6 @@ class Movable:
             return f"would not be replaced: {controller.refusal}"
         if controller.pinned_to:
             return "is pinned by nodeName"
-        if mark := _mark(annotations_of(self._owners.json(pod))):
-            return f"is annotated {mark}"
         identity = workload_of(pod)
         if identity not in self._unsettled:
             self._unsettled[identity] = self._examine(identity, controller.replicas)
@@ -109,10 +101,3 @@ class Movable:
         elif controller and controller.ordered and not all(pod.ready for pod in pods):
             trouble = "has a replica that is not Ready, which holds up its StatefulSet"
         return trouble, sum(pod.ready for pod in pods)
-
-
-def _mark(annotations: Labels) -> str:
-    for key, harmless in _DO_NOT_EVICT.items():
-        if annotations.get(key, harmless) != harmless:
-            return f"{key}={annotations[key]}"
-    return ""
