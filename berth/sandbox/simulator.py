@@ -11,7 +11,10 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
+
 from berth.sandbox import kubelet
+from berth.sandbox.allocations import Allocation, Allocations
 from berth.sandbox.kubelet import Object
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import STRATEGIC_PATCH, ApiError, Client
@@ -29,13 +32,31 @@ _WORKERS = 8
 _RETRY_SECONDS = 1.0
 
 
+class _PodStore(RawStore):
+    """Knows when a list is under way, during which it lacks some pods and holds deleted ones."""
+
+    def __init__(self, on_change: Callable[[str], None], on_listed: Callable[[], None]) -> None:
+        super().__init__(PODS, on_change=on_change)
+        self.complete = False
+        self._on_listed = on_listed
+
+    def list_started(self) -> None:
+        super().list_started()
+        self.complete = False
+
+    def list_finished(self) -> None:
+        super().list_finished()
+        self.complete = True
+        self._on_listed()
+
+
 class _WorkQueue:
-    """Calls `reconcile` for each object that changes, never twice at once for one object."""
+    """Calls `reconcile` for each object that is revisited, never twice at once for one object."""
 
     def __init__(
-        self, resource: Resource, reconcile: Callable[[str, Object], Awaitable[None]]
+        self, store: RawStore, reconcile: Callable[[str, Object], Awaitable[None]]
     ) -> None:
-        self.store = RawStore(resource, on_change=self.revisit)
+        self.store = store
         self._reconcile = reconcile
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._due: set[str] = set()
@@ -69,8 +90,11 @@ class Simulator:
     def __init__(self, client: Client, heartbeat_seconds: float) -> None:
         self._client = client
         self._heartbeat_seconds = heartbeat_seconds
-        self._nodes = _WorkQueue(Kind.NODE.resource, self._reconcile_node)
-        self._pods = _WorkQueue(PODS, self._reconcile_pod)
+        node_store = RawStore(Kind.NODE.resource, on_change=self._node_changed)
+        self._pod_store = _PodStore(self._pod_changed, self._pods_listed)
+        self._nodes = _WorkQueue(node_store, self._reconcile_node)
+        self._pods = _WorkQueue(self._pod_store, self._reconcile_pod)
+        self._allocations = Allocations(self._nodes.revisit, self._pods.revisit)
         self._live: dict[str, str] = {}  # Node name to uid.
         # By node name, the pods that are bound to a node which is not live yet.
         self._awaiting_node: defaultdict[str, set[str]] = defaultdict(set)
@@ -86,6 +110,18 @@ class Simulator:
     def _is_live(self, node: str) -> bool:
         return node in self._live and node in self._nodes.store.items
 
+    def _node_changed(self, name: str) -> None:
+        if name not in self._nodes.store.items:
+            self._allocations.forget_node(name)
+        self._nodes.revisit(name)
+
+    def _pod_changed(self, key: str) -> None:
+        self._allocations.observe(key, self._pod_store.get(key))
+        self._pods.revisit(key)
+
+    def _pods_listed(self) -> None:
+        self._allocations.revisit_nodes()
+
     async def _reconcile_node(self, name: str, node: Object) -> None:
         if not kubelet.is_simulated(node):
             self._live.pop(name, None)
@@ -93,10 +129,26 @@ class Simulator:
         self._live[name] = node["metadata"]["uid"]
         for pod in self._awaiting_node.pop(name, ()):
             self._pods.revisit(pod)
-        if not (kubelet.is_ready(node) and "pods" in node["status"].get("allocatable", ())):
+        if kubelet.is_registered(node):
+            await self._admit_pods(name)
+        else:
             await self._patch_status(
                 Kind.NODE.resource, node, kubelet.node_registration(node, _now())
             )
+
+    async def _admit_pods(self, name: str) -> None:
+        allocations = self._allocations
+        if self._pod_store.complete and allocations.judge(name, self._nodes.store.items[name]):
+            version = allocations.version
+            fresh = await self._client.call("GET", Kind.NODE.resource.path("", name))
+            node = msgspec.json.decode(fresh)
+            # Otherwise the end of the list, or the node's own event, brings the node back here.
+            if (
+                self._pod_store.complete
+                and kubelet.is_simulated(node)
+                and kubelet.is_registered(node)
+            ):
+                allocations.judge(name, fresh, read_after=version)
 
     async def _reconcile_pod(self, key: str, pod: Object) -> None:
         metadata, node = pod["metadata"], pod["spec"]["nodeName"]
@@ -104,29 +156,54 @@ class Simulator:
             return
         if not self._is_live(node):
             self._awaiting_node[node].add(key)
-        elif "deletionTimestamp" in metadata:
-            if metadata.get("finalizers") and not kubelet.has_finished(pod):
-                # The Job controller keeps its finalizer until the pod has stopped.
-                await self._advance(pod, "Failed")
-            elif metadata.get("deletionGracePeriodSeconds"):
-                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-                await self._client.call(
-                    "DELETE", PODS.path(metadata["namespace"], metadata["name"]), options
-                )
-        elif kubelet.has_finished(pod):
-            return
-        elif not kubelet.is_ready(pod):
-            await self._advance(pod, "Running")
-        elif (seconds := kubelet.run_seconds(pod)) is not None:
-            started = datetime.fromisoformat(pod["status"].get("startTime", _now()))
-            left = seconds - (datetime.now(UTC) - started).total_seconds()
-            if left > 0:
-                asyncio.get_running_loop().call_later(left + 0.01, self._pods.revisit, key)
-            else:
-                await self._advance(pod, "Succeeded")
+        elif (allocation := self._allocations.pods.get(key)) is None:  # It has finished.
+            if metadata.get("deletionGracePeriodSeconds"):
+                await self._remove(pod)
+        elif "deletionTimestamp" in metadata and allocation.granted and not allocation.failure:
+            await self._stop(key, pod, allocation)
+        elif patch := self._next_status(key, pod, allocation):
+            await self._patch_status(PODS, pod, patch)
 
-    async def _advance(self, pod: Object, phase: str) -> None:
-        await self._patch_status(PODS, pod, kubelet.pod_progress(pod, phase, _now()))
+    async def _stop(self, key: str, pod: Object, allocation: Allocation) -> None:
+        # The deletionTimestamp is in whole seconds, too coarse to count a short stop from.
+        clock = asyncio.get_running_loop().time()
+        allocation.stopping_since = allocation.stopping_since or clock
+        if self._waits(key, allocation.stopping_since + kubelet.stop_seconds(pod) - clock):
+            return
+        if pod["metadata"].get("finalizers"):
+            # The Job controller keeps its finalizer until the pod has stopped.
+            stopped = kubelet.pod_progress(pod, "Failed", kubelet.reported_resources(pod), _now())
+            await self._patch_status(PODS, pod, stopped)
+        else:
+            await self._remove(pod)
+
+    def _next_status(self, key: str, pod: Object, allocation: Allocation) -> Object | None:
+        granted, now = allocation.granted, _now()
+        if granted is None:
+            return kubelet.pod_rejection(allocation.failure, now) if allocation.failure else None
+        if allocation.failure:
+            return kubelet.pod_eviction(pod, allocation.failure, granted, now)
+        if not kubelet.is_ready(pod):
+            return kubelet.pod_progress(pod, "Running", granted, now)
+        if (seconds := kubelet.run_seconds(pod)) is not None:
+            started = datetime.fromisoformat(pod["status"].get("startTime", now))
+            if not self._waits(key, seconds - (datetime.now(UTC) - started).total_seconds()):
+                return kubelet.pod_progress(pod, "Succeeded", granted, now)
+        if allocation.resize_pending is None and granted != kubelet.wanted_resources(pod):
+            return None  # The verdict on its resize is still to come.
+        return kubelet.pod_resize(pod, granted, allocation.resize_pending, now)
+
+    def _waits(self, key: str, seconds: float) -> bool:
+        """Whether any time is left. If so, the pod is revisited when it is over."""
+        if seconds > 0:
+            asyncio.get_running_loop().call_later(seconds + 0.01, self._pods.revisit, key)
+        return seconds > 0
+
+    async def _remove(self, pod: Object) -> None:
+        metadata = pod["metadata"]
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+        path = PODS.path(metadata["namespace"], metadata["name"])
+        await self._client.call("DELETE", path, options)
 
     async def _patch_status(self, kind: Resource, seen: Object, patch: Object) -> None:
         metadata = seen["metadata"]

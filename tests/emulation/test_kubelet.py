@@ -75,3 +75,25 @@ def test_nobody_is_evicted_for_a_pod_that_would_still_not_run(subject):
     residents = pod("plain", cpu=2, node="a"), pod("peer", cpu=2, node="a", priority=CRITICAL)
     found = admitted(subject, node("a"), *residents)
     assert found.victims == [] and "Insufficient cpu" in found.reasons
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"cpu": 2}, None),
+        ({"cpu": 3, "memory": "1Ti"}, "OutOfcpu"),
+        ({"memory": "1Ti", "resources": {GPU: 1}}, "OutOfmemory"),
+        ({"resources": {GPU: 1}}, f"OutOf{GPU}"),
+        ({"cpu": 3, "node_selector": {"disk": "ssd"}}, "OutOfcpu"),
+        ({"cpu": 3, "node_selector": {"disk": "ssd"}, "priority": CRITICAL}, "NodeAffinity"),
+        ({"cpu": 3, "priority": CRITICAL}, None),
+        ({"cpu": 5, "priority": CRITICAL}, "UnexpectedAdmissionError"),
+        ({"tolerations": []}, "TaintToleration"),
+    ],
+)
+def test_a_rejection_names_the_first_fault(options, reason):
+    tainted = node("a", resources={GPU: 0}, taints=[taint("x", effect="NoExecute")])
+    subject = pod("p", **{"tolerations": [{"operator": "Exists"}]} | options)
+    found = admitted(subject, tainted, pod("resident", cpu=2, node="a"))
+    assert (found.rejection and found.rejection.reason) == reason
+    assert bool(found.reasons) == bool(reason)

@@ -6,6 +6,7 @@ The kubelet checks less than a scheduler does, never waits, and knows nothing of
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,24 @@ from berth_scheduler.model.constraints import Taint, untolerated
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod
 from berth_scheduler.model.quantity import Amounts, is_extended
+from berth_scheduler.model.requests import CORE_RESOURCES
 from berth_scheduler.plugins.node_affinity import NodeAffinity
 from berth_scheduler.plugins.node_ports import NodePorts
 from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit, shortage_reason
 from berth_scheduler.state.cluster import Cluster
 
 _FIT, _AFFINITY, _PORTS, _READABLE = NodeResourcesFit(), NodeAffinity(), NodePorts(), Readable()
+
+
+class StatusReason(NamedTuple):
+    """What a kubelet writes in a pod's status, or in one of its conditions."""
+
+    reason: str
+    message: str
+
+
+EVICTED = StatusReason("Preempting", "Preempted in order to admit critical pod")
+"""Of each of the `victims`."""
 
 
 class PinnedNode:
@@ -83,6 +96,49 @@ class PinnedNode:
         return list(dict.fromkeys([*self._reasons_of(_READABLE), *short, *self._other_reasons()]))
 
     @cached_property
+    def rejection(self) -> StatusReason | None:
+        """How the kubelet fails the pod, if it does. It names only the first fault."""
+        faults = {
+            "NodeAffinity": self.mismatch,
+            "NodePorts": self.port_conflict,
+            "TaintToleration": self._taint_reasons(),
+        }
+        fault = next((name for name, reasons in faults.items() if reasons), None)
+        short, critical = self._first_short(), _is_critical(self.pod)
+        if short and not critical:
+            reason, message = f"OutOf{short}", self._shortage_message(short)
+        elif fault:
+            reason, message = fault, f"Predicate {fault} failed: {faults[fault][0]}"
+        elif short and not self.victims:
+            reason = "UnexpectedAdmissionError"
+            message = f"no set of running pods found to reclaim resources: {short}"
+        else:
+            return None
+        return StatusReason(reason, f"Pod was rejected: {message}")
+
+    @cached_property
+    def resize_pending(self) -> StatusReason | None:
+        """Why a running pod cannot have these requests now. Its old ones must not count."""
+        for name in self._shortfall():
+            need, capacity = self.needs[name], self.node.allocatable.get(name, 0)
+            if need > capacity:
+                amounts = f"{name}, requested: {need}, capacity: {capacity}"
+                return StatusReason("Infeasible", f"Node didn't have enough capacity: {amounts}")
+        short = self._first_short()
+        return StatusReason("Deferred", self._shortage_message(short)) if short else None
+
+    def _first_short(self) -> str | None:
+        short = self._shortfall()
+        return next((name for name in ("pods", *CORE_RESOURCES, *short) if name in short), None)
+
+    def _shortage_message(self, name: str) -> str:
+        capacity = self.node.allocatable.get(name, 0)
+        return (
+            f"Node didn't have enough resource: {name}, requested: {self.needs[name]}, "
+            f"used: {capacity - self.free[name]}, capacity: {capacity}"
+        )
+
+    @cached_property
     def _evictable(self) -> list[Pod]:
         if not _is_critical(self.pod) or self._other_reasons():
             return []
@@ -96,8 +152,10 @@ class PinnedNode:
         return {name: n - self.free[name] for name, n in self.needs.items() if n > self.free[name]}
 
     def _other_reasons(self) -> list[str]:
-        taints = [f"NoExecute taint {taint.key}" for taint in self.no_execute_taints]
-        return [*self.mismatch, *self.port_conflict, *taints]
+        return [*self.mismatch, *self.port_conflict, *self._taint_reasons()]
+
+    def _taint_reasons(self) -> list[str]:
+        return [f"NoExecute taint {taint.key}" for taint in self.no_execute_taints]
 
     def _reasons_of(self, plugin: Plugin) -> list[str]:
         try:
