@@ -17,7 +17,7 @@ from berth_scheduler.engine.placing import place
 from berth_scheduler.engine.scoring import scores
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.framework.functions import plugin_class
-from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.kinds import Kind, kind_of
 from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.state.cluster import Cluster
 
@@ -63,7 +63,7 @@ class Scheduler:
     def add(self, *objects: Object) -> None:
         """Add objects, or replace those of the same name."""
         for each in objects:
-            self._cluster.apply(Kind(each["kind"]), each)
+            self._cluster.apply(kind_of(each) or Kind(each["kind"]), each)
 
     def feasible(self, pod: Object) -> list[str]:
         """The nodes that pass every filter."""

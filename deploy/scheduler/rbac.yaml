@@ -26,7 +26,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io, scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [list, watch]
 ---

@@ -7,7 +7,7 @@ from math import inf
 from berth_scheduler.config import policy_of
 from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.emulation.driver import Driver
-from berth_scheduler.model.kinds import Kind, key_of
+from berth_scheduler.model.kinds import Kind, key_of, kind_of
 from berth_scheduler.state.cluster import Cluster
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -25,7 +25,7 @@ class World(Driver):
 
     def apply(self, *objects):
         for obj in objects:
-            kind = Kind(obj["kind"])
+            kind = kind_of(obj)
             self.objects[kind, key_of(kind, obj)] = obj
             self.cluster.apply(kind, obj)
 

@@ -3,16 +3,13 @@
 Otherwise a simulation would take the label value "east " for a zone of its own, beside "east".
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from berth_scheduler.errors import FieldError, FieldPath
 from berth_scheduler.manifests.manifest import Object
+from berth_scheduler.model.names import LABEL_KEY, LABEL_VALUE, OBJECT_NAME
 
-_DNS = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
-_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_NAME, _KEY, _VALUE = map(re.compile, (_DNS, f"({_DNS}/)?{_WORD}", f"({_WORD})?"))
 _LABEL_FIELDS = ("labels", "matchLabels", "nodeSelector")
 
 
@@ -21,12 +18,12 @@ def check_names(obj: Object) -> None:
         name = obj["metadata"].get(field)
         if not name:
             raise FieldError(("metadata", field), "missing")
-        if isinstance(name, str) and not _NAME.fullmatch(name):
+        if isinstance(name, str) and not OBJECT_NAME.fullmatch(name):
             cause = f"{name[:70]!r} may hold only small letters, digits, and - or . between them"
             raise FieldError(("metadata", field), cause)
     for path, labels in _label_maps(obj, ()):
         for key, value in labels.items():
-            for text, form in ((key, _KEY), (value, _VALUE)):
+            for text, form in ((key, LABEL_KEY), (value, LABEL_VALUE)):
                 if isinstance(text, str) and not form.fullmatch(text):
                     cause = "up to 63 letters and digits, with - _ or . between them"
                     raise FieldError((*path, key), f"{text[:70]!r} is not a label: {cause}")

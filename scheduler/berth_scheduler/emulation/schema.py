@@ -154,6 +154,10 @@ class _VolumeSchema(_NamedSchema):
     ephemeral: _EphemeralSchema | None = None
 
 
+class _SchedulingGroupSchema(Wire):
+    pod_group_name: str | None = None
+
+
 class _PodSpecSchema(Wire):
     containers: list[_ContainerSchema] | None = None
     init_containers: list[_ContainerSchema] | None = None
@@ -163,6 +167,9 @@ class _PodSpecSchema(Wire):
     node_selector: Strings | None = None
     scheduler_name: str | None = None
     scheduling_gates: list[_NamedSchema] | None = None
+    scheduling_group: _SchedulingGroupSchema | None = None
+    restart_policy: str | None = None
+    active_deadline_seconds: int | None = None
     priority: int | None = None
     priority_class_name: str | None = None
     preemption_policy: str | None = None

@@ -13,12 +13,10 @@ from berth_scheduler.emulation.workloads import is_workload
 from berth_scheduler.errors import FieldError
 from berth_scheduler.manifests.manifest import Manifest, Object
 from berth_scheduler.model.constraints import HOSTNAME
-from berth_scheduler.model.kinds import KINDS, Kind, key_of, read_record
+from berth_scheduler.model.kinds import Kind, key_of, kind_of, read_record
 from berth_scheduler.model.node import read_node
 from berth_scheduler.model.wire import Unreadable
 from berth_scheduler.state.cluster import Cluster
-
-_GROUPS = {kind.resource.group for kind in Kind}
 
 
 class Snapshot:
@@ -72,7 +70,7 @@ class Snapshot:
                     cluster.apply(kind, raw)
 
     def _add(self, manifest: Manifest) -> None:
-        obj, kind = manifest.object, KINDS.get(manifest.kind)
+        obj, kind = manifest.object, kind_of(manifest.object)
         if kind is Kind.POD:
             self._add_stored_pod(obj)
             return
@@ -82,7 +80,7 @@ class Snapshot:
         elif kind is None and manifest.kind not in Admission.KINDS and _makes_pods(obj):
             where = f"{manifest.file}:{manifest.line}"
             self.notes.append(f"{where}: {manifest.kind} {manifest.name} is not expanded to pods")
-        if kind is None or obj["apiVersion"].rpartition("/")[0] not in _GROUPS:
+        if kind is None:
             return
         obj = decoded(obj)
         if "uid" not in obj["metadata"]:

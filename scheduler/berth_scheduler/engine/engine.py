@@ -14,6 +14,7 @@ from berth_scheduler.engine.queue.waking import Waker, retries_for
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.framework.retries import Retry
+from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod, Template, annotations_of
@@ -209,7 +210,7 @@ class Engine:
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._waker.record_changed(kind, old, new)
-        if kind is Kind.POD_GROUP and (group := new or old):
+        if isinstance(group := new or old, PodGroup):
             members = self.cluster.gangs.get(group.key)
             self._waker.wake(list(members.pending) if members else (), "PodGroupUpdate")
             self._gangs.changed(group.key)

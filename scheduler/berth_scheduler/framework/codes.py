@@ -10,6 +10,7 @@ class Code(StrEnum):
     """A function filter that gives no reason of its own."""
     UNREADABLE_NODE = "unreadable-node"
     UNREADABLE_POD = "unreadable-pod"
+    GANG_DOMAIN = "gang-domain"
     CORDONED = "cordoned"
     TAINT = "taint"
     NODE_NOT_NAMED = "node-not-named"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from berth_scheduler.framework.contract import Plugin, PluginError
+from berth_scheduler.framework.gang_domain import GangDomain
 from berth_scheduler.framework.readable import Readable
 from berth_scheduler.model.pod import DEFAULT_SCHEDULER, Pod
 
@@ -60,7 +61,7 @@ class Profile:
 
     @cached_property
     def all_filters(self) -> Sequence[Plugin]:
-        return Readable(), *self.filters
+        return Readable(), *([GangDomain()] if self.honours_gangs else []), *self.filters
 
     @cached_property
     def reservers(self) -> Sequence[Plugin]:

@@ -92,6 +92,21 @@ async def pages(
     yield page
 
 
+async def served_version(client: Client, resource: Resource) -> Resource:
+    """The resource at the first of its versions that the server has, or else at the last."""
+    if not resource.older:
+        return resource
+    *newer, oldest = resource.versions
+    for each in newer:
+        try:
+            await _page(client, each.path(), {"limit": "1"})
+            return each
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    return oldest
+
+
 async def list_all(
     client: Client, resource: Resource, namespace: str = "", **selectors: str
 ) -> list[bytes]:
@@ -112,7 +127,7 @@ class Watch:
         seconds: int = WATCH_SECONDS,
         **selectors: str,
     ) -> None:
-        self.resource = resource
+        self.resource = self._any_version = resource
         self.synced = asyncio.Event()
         self.lists = 0
         self.failures = 0
@@ -166,6 +181,7 @@ class Watch:
         target = self._target_version
         self._receiver.list_started()
         try:
+            self.resource = await served_version(self._client, self._any_version)
             async for page in pages(self._client, self.resource, **self._selectors):
                 self._receiver.listed(page.items or ())
             self._version, self._absent = page.metadata.resource_version, False

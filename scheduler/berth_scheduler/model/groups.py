@@ -1,18 +1,19 @@
 """Objects that gather pods: namespaces, Services, controllers, budgets and gangs."""
 
-from datetime import datetime
+from collections.abc import Mapping
 from math import inf
 from types import MappingProxyType
 
-from msgspec import Raw, field
-from msgspec.json import encode
+from msgspec import field
 
-from berth_scheduler.model.quantity import Amounts, Quantity, amounts
+from berth_scheduler.model.quantity import Amounts
 from berth_scheduler.model.records import ObjectWire, Record
 from berth_scheduler.model.selectors import IndexKeys, Selector, SelectorWire
-from berth_scheduler.model.wire import Labels, Wire, decode_optional
+from berth_scheduler.model.wire import Labels, Wire
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
+PLUGINS_GROUP = "scheduling.x-k8s.io"
+_NONE: Mapping[str, int] = MappingProxyType({})
 
 
 class Namespace(Record, frozen=True):
@@ -103,40 +104,38 @@ class BudgetWire(ObjectWire):
         )
 
 
+def gang_key(namespace: str, name: str, api_group: str) -> str:
+    """`namespace/name` for scheduler-plugins' PodGroup, and `namespace/name@api group` for others.
+
+    Three kinds are named PodGroup, and a namespace may have one of each under the same name.
+    """
+    key = f"{namespace}/{name}"
+    return key if api_group == PLUGINS_GROUP else f"{key}@{api_group}"
+
+
 class PodGroup(Record, frozen=True):
-    min_member: int
-    min_resources: Amounts
-    timeout: int | None
-    succeeded: int
+    """A PodGroup of any convention."""
+
+    min_member: int = 1
+    min_resources: Amounts = field(default_factory=lambda: _NONE)
+    timeout: int | None = None
+    succeeded: int = 0
     uid: str = ""
     created: float = inf
     """`creationTimestamp`. A group from a manifest has none, and so is the newest."""
+    api_group: str = PLUGINS_GROUP
+    min_task_member: Mapping[str, int] = field(default_factory=lambda: _NONE)
+    """Of `min_member`, how many must belong to each task."""
+    required_topology: tuple[str, ...] = ()
+    """Node labels. All members must share one value of each."""
+    preferred_topology: tuple[str, ...] = ()
+    """Node labels, narrowest first."""
+    disrupted_whole: bool = False
+    """Its `disruptionMode` is `all`: preemption must take all of its members, or none."""
+    problem: str = ""
+    """Why Berth cannot place its members, if it cannot."""
 
-
-class _PodGroupSpec(Wire):
-    min_member: int | None = None
-    min_resources: dict[str, Quantity] | None = None
-    schedule_timeout_seconds: int | None = None
-
-
-class _PodGroupStatus(Wire):
-    succeeded: int = 0
-
-
-class PodGroupWire(ObjectWire):
-    spec: _PodGroupSpec = field(default_factory=_PodGroupSpec)
-    status: _PodGroupStatus | None = None
-
-    def read(self, namespace: str) -> PodGroup:
-        stamp = encode(self.metadata.creation_timestamp)
-        created = decode_optional(Raw(stamp), datetime, "metadata.creationTimestamp")
-        return PodGroup(
-            namespace,
-            self.metadata.name,
-            max(1, self.spec.min_member or 1),
-            MappingProxyType(amounts(self.spec.min_resources)),
-            self.spec.schedule_timeout_seconds or None,
-            self.status.succeeded if self.status else 0,
-            self.metadata.uid,
-            created.timestamp() if created else inf,
-        )
+    @property
+    def key(self) -> str:
+        """The same as its members' `gang`."""
+        return gang_key(self.namespace, self.name, self.api_group)

@@ -82,6 +82,10 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
     host_path: bool = False
     do_not_evict: str = ""
     """The annotation, as `key=value`, that asks for it not to be evicted, if it has one."""
+    gang: str = ""
+    """The key of its PodGroup, if it names one."""
+    task: str = ""
+    """Its part in the gang, for `minTaskMember`."""
 
     @property
     def priority(self) -> int:
@@ -101,6 +105,8 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
         keys: list[Hashable] = [*self.labels.items(), namespace_key(self.namespace)]
         keys += spec.requests.held
         keys += spec.pod_rules.terms()
+        if self.gang:
+            keys.append(gang_index_key(self.gang))
         if spec.host_ports or self.claims or self.disks:
             keys += {(port.protocol, port.port) for port in spec.host_ports}
             keys += {claim_key(self.namespace, claim.name) for claim in self.claims}
@@ -118,6 +124,10 @@ def check_pod_keys(index_keys: Iterable[IndexKeys]) -> None:
 
 def namespace_key(namespace: str) -> Hashable:
     return "", namespace  # No label has an empty key, so this cannot be taken for one.
+
+
+def gang_index_key(gang: str) -> Hashable:
+    return "gang", gang, ""
 
 
 def claim_key(namespace: str, name: str) -> Hashable:
@@ -193,8 +203,7 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def gang(self) -> str:
         """The key of its PodGroup, or an empty string."""
-        name = self.labels.get(GANG_LABEL)
-        return f"{self.namespace}/{name}" if name else ""
+        return self.template.gang
 
     @property
     def raw(self) -> dict[str, Any]:

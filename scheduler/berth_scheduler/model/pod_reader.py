@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from berth_scheduler.model.conventions import read_membership
 from berth_scheduler.model.pod import ClaimUse, Condition, Disk, Pod, Spec, Template
-from berth_scheduler.model.pod_annotations import AnnotationsWire
+from berth_scheduler.model.pod_annotations import MIRROR, KnownAnnotations, eviction_objection
 from berth_scheduler.model.pod_spec import (
     Named,
     PlacementWire,
@@ -32,7 +33,7 @@ class _PodMetadata(Wire):
     resource_version: str = ""
     generation: int = 0
     labels: dict[str, str] | None = None
-    annotations: AnnotationsWire | None = None
+    annotations: KnownAnnotations | None = None
     owner_references: list[Owner] | None = None
     creation_timestamp: datetime | None = None
     deletion_timestamp: str | None = None
@@ -71,10 +72,9 @@ class _NamedVolumes(Wire):
 _decode = msgspec.json.Decoder(_PodWire).decode
 _encode = msgspec.json.Encoder().encode
 _NO_STATUS = _PodStatus()
-_NO_ANNOTATIONS = AnnotationsWire()
 
 # An entry lives as long as some pod uses it.
-_specs: WeakValueDictionary[bytes, Spec] = WeakValueDictionary()
+_specs: WeakValueDictionary[Hashable, Spec] = WeakValueDictionary()
 _templates: WeakValueDictionary[Hashable, Template] = WeakValueDictionary()
 
 
@@ -154,26 +154,32 @@ def _template(wire: _PodWire, status: _PodStatus, infeasible: bool, data: bytes 
         spec = _specs[spec_key] = read_spec(spec_wire, namespace, statuses, infeasible)
 
     terminating = meta.deletion_timestamp is not None
-    annotations = meta.annotations or _NO_ANNOTATIONS
-    if annotations.mirror:
-        annotations.mirror = ""  # The value is a hash, which differs from node to node.
+    annotations = meta.annotations or {}
+    if MIRROR in annotations:
+        annotations[MIRROR] = ""  # The value is a hash, which differs from node to node.
     key = spec, _encode((meta.labels, meta.owner_references, terminating, annotations, volumes))
     template = _templates.get(key)
     if template is not None:
         return template
-    volumes = volumes or []
+    volumes, labels = volumes or [], meta.labels or {}
+    gang, task, problem = read_membership(namespace, labels, annotations, spec_wire.gang_fields())
+    if problem and not spec.problem:
+        problem = f"Berth cannot honour this pod's gang: {problem}"
+        spec = _specs.setdefault((spec, problem), replace(spec, problem=problem))
     template = Template(
         intern(namespace),
-        MappingProxyType(meta.labels or {}),
+        MappingProxyType(labels),
         spec,
         controller_of(meta.owner_references),
         terminating,
-        annotations.mirror is not None,
+        MIRROR in annotations,
         _claims(volumes, meta.name, data),
         tuple([disk for volume in volumes for disk in _disks(volume)]),
         any(volume.empty_dir for volume in volumes),
         any(volume.host_path for volume in volumes),
-        annotations.eviction_objection(),
+        eviction_objection(annotations),
+        gang,
+        task,
     )
     # An ephemeral claim is named after its pod, so no sibling can share such a template.
     if not any(claim.ephemeral for claim in template.claims):
@@ -212,7 +218,7 @@ def _outline(data: bytes | Raw, error: Exception) -> Pod:
     outline = decode(data, _PodOutline)
     meta = outline.metadata
     namespace = meta.namespace or "default"
-    labels = MappingProxyType(meta.labels or {})
+    labels, annotations = MappingProxyType(meta.labels or {}), meta.annotations or {}
     template = Template(
         namespace,
         labels,
@@ -220,6 +226,8 @@ def _outline(data: bytes | Raw, error: Exception) -> Pod:
         controller_of(meta.owner_references),
         terminating=meta.deletion_timestamp is not None,
         mirror=False,
+        do_not_evict=eviction_objection(annotations),
+        gang=read_membership(namespace, labels, annotations, outline.spec.gang_fields()).gang,
     )
     key = f"{namespace}/{meta.name}"
     pod = Pod(

@@ -12,6 +12,7 @@ from berth_scheduler.model.constraints import (
     SpreadWire,
     Toleration,
 )
+from berth_scheduler.model.conventions import SCHEDULING_GROUP, WORKLOAD_REF
 from berth_scheduler.model.pod import DEFAULT_SCHEDULER, HostPort, Spec
 from berth_scheduler.model.requests import (
     ContainerStatusWire,
@@ -58,9 +59,23 @@ class PodVolumeWire(Wire):
     rbd: SourceWire | None = None
 
 
+class _GroupReference(Wire):
+    pod_group_name: str = ""
+
+
 class PlacementWire(Wire):
     node_name: str | None = None
     scheduler_name: str | None = None
+    scheduling_group: _GroupReference | None = None
+    workload_ref: Named | None = None
+
+    def gang_fields(self) -> dict[str, str]:
+        fields = {}
+        if self.scheduling_group:
+            fields[SCHEDULING_GROUP] = self.scheduling_group.pod_group_name
+        if self.workload_ref:
+            fields[WORKLOAD_REF] = self.workload_ref.name
+        return fields
 
 
 class SpecWire(PlacementWire):

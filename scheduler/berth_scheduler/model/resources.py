@@ -1,6 +1,6 @@
 """Where a kind of object lives in the API."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from urllib.parse import quote
 
 from berth_scheduler.model.wire import Metadata
@@ -18,6 +18,8 @@ class Resource:
     """A custom resource may be absent, or be installed while Berth runs."""
     field_selector: str = ""
     """Narrows a list of all such objects to those that bear on scheduling."""
+    older: tuple[str, ...] = ()
+    """Versions to try in turn on a server that lacks `version`."""
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural
@@ -25,6 +27,10 @@ class Resource:
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def versions(self) -> list["Resource"]:
+        return [replace(self, version=each, older=()) for each in (self.version, *self.older)]
 
     @property
     def selectors(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from berth_scheduler.model.groups import NAMESPACE_NAME, Budget, Namespace, PodGroup, SelectorRecord
-from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.kinds import POD_GROUPS, Kind
 from berth_scheduler.model.records import Record
 from berth_scheduler.model.storage import (
     Attachment,
@@ -47,14 +47,20 @@ class Store:
     def __init__(self) -> None:
         self.records: dict[Kind, dict[str, Record]] = {kind: {} for kind in Kind}
         self.indexes: dict[Kind, KeyIndex[str]] = {kind: KeyIndex() for kind in Kind}
+        self.pod_groups: dict[str, PodGroup] = {}
+        """Those of every convention."""
 
     def set(self, kind: Kind, key: str, record: Record | None) -> None:
         self.indexes[kind].discard(key)
         if record is None:
             self.records[kind].pop(key, None)
+            if kind in POD_GROUPS.values():
+                self.pod_groups.pop(key, None)
         else:
             self.records[kind][key] = record
             self.indexes[kind].add(key, record.index_keys())
+            if isinstance(record, PodGroup):
+                self.pod_groups[key] = record
 
 
 class Objects:
@@ -76,7 +82,8 @@ class Objects:
             }
         )
         self.budgets = typed(Kind.BUDGET, Budget)
-        self.pod_groups = typed(Kind.POD_GROUP, PodGroup)
+        self.pod_groups = RecordSet(store.pod_groups, KeyIndex())
+        """Those of every convention, each under its members' `gang`."""
         self.volumes = typed(Kind.VOLUME, Volume)
         self.claims = typed(Kind.CLAIM, Claim)
         self.storage_classes = typed(Kind.STORAGE_CLASS, StorageClass)

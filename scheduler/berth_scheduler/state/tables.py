@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
-from berth_scheduler.model.pod import GANG_LABEL, Pod
+from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.records import Record
 from berth_scheduler.state.derived import D, DerivedStates
 from berth_scheduler.state.gang_members import GangMembers
@@ -94,7 +94,7 @@ class Tables:
                 self._derived.notify("add", pod)
         elif pod.nominated:
             self._nominate(pod)
-        if GANG_LABEL in pod.labels and (gang := pod.gang) and not pod.terminating:
+        if (gang := pod.template.gang) and not pod.terminating:
             members = self.gangs.get(gang) or self.gangs.setdefault(gang, GangMembers())
             (members.bound if pod.node_name else members.pending)[pod.key] = pod
 
@@ -108,7 +108,7 @@ class Tables:
         elif pod.nominated:
             self.nominations.remove(pod)
             self.memos.changed(Kind.POD)
-        if GANG_LABEL in pod.labels and (gang := pod.gang) and not pod.terminating:
+        if (gang := pod.template.gang) and not pod.terminating:
             members = self.gangs[gang]
             del (members.bound if pod.node_name else members.pending)[pod.key]
             if not members.bound and not members.pending:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from berth_scheduler.model.pod import Template, namespace_key
+from berth_scheduler.model.pod import Template, gang_index_key, namespace_key
 from berth_scheduler.model.selectors import IndexKeys, Selector
 
 
@@ -62,6 +62,18 @@ class Matching(Struct, frozen=True, cache_hash=True):
         if self.namespaces is not None:
             index_keys.append(tuple(map(namespace_key, self.namespaces)))
         return index_keys
+
+
+class InGang(Struct, frozen=True):
+    """The number of a gang's members that are not terminating."""
+
+    gang: str
+
+    def weight(self, pod: Template) -> float:
+        return pod.gang == self.gang and not pod.terminating
+
+    def index_keys(self) -> list[IndexKeys]:
+        return [(gang_index_key(self.gang),)]
 
 
 class Opaque(Struct, frozen=True):

@@ -13,7 +13,7 @@ from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.schedulers import find_schedulers, policy_notice
 from berth_scheduler.kube.tasks import together
-from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.kinds import POD_GROUPS, Kind
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.text import printable
 from berth_webhook.context import Live
@@ -21,8 +21,8 @@ from berth_webhook.server.extra_objects import ExtraObjects
 
 log = logging.getLogger(__name__)
 
-# No filter reads budgets or gangs.
-_KINDS = [kind for kind in Kind if kind not in (Kind.BUDGET, Kind.POD_GROUP)]
+# The checks judge a pod on its own, so they read neither budgets nor gangs.
+_KINDS = [kind for kind in Kind if kind not in (Kind.BUDGET, *POD_GROUPS.values())]
 _LONGEST_PAUSE_SECONDS = 15
 _LOG_INTERVAL_SECONDS = 300
 _POLICY_POLL_SECONDS = 60

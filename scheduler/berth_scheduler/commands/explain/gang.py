@@ -13,8 +13,9 @@ from berth_scheduler.engine.gangs.placement import place_gang, ready_members
 from berth_scheduler.engine.gangs.placer import GangPlacement
 from berth_scheduler.engine.placing import place
 from berth_scheduler.framework.profile import Profile
-from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.kinds import POD_GROUPS
 from berth_scheduler.model.pod import Pod
+from berth_scheduler.model.pod_groups import minimum_path
 from berth_scheduler.state.cluster import Cluster
 
 
@@ -72,13 +73,14 @@ class WaitingGang:
         """Ask for only as many members as fit."""
         if not found.assignments or found.objection:
             return None
-        size = self.fitting(found)
+        size, kind = self.fitting(found), POD_GROUPS[self.group.api_group]
         with self._cluster.trial():
-            self._cluster.put_record(Kind.POD_GROUP, replace(self.group, min_member=size))
+            self._cluster.put_record(kind, replace(self.group, min_member=size))
             if not (again := self.place()).enough:
                 return None
-        patch = [{"op": "replace", "path": "/spec/minMember", "value": size}]
-        text = f"lower minMember from {self.group.min_member} to {size}"
+        path = minimum_path(self.group)
+        patch = [{"op": "replace", "path": "/" + "/".join(path), "value": size}]
+        text = f"lower {path[-1]} from {self.group.min_member} to {size}"
         return Suggestion(
             [SuggestedChange(text, "patch", "PodGroup", self._gang, patch)], _nodes(again)
         )

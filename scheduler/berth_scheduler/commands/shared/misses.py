@@ -25,6 +25,7 @@ _SUITS_ONE_NODE = frozenset(Code) - {
     Code.UNREADABLE_NODE,
     Code.UNREADABLE_POD,
     Code.VOLUME_LIMIT,
+    Code.GANG_DOMAIN,
 }
 
 

@@ -13,7 +13,7 @@ from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.schedulers import RunningScheduler, find_schedulers, policy_notice
 from berth_scheduler.kube.tasks import together
-from berth_scheduler.kube.watch import pages
+from berth_scheduler.kube.watch import pages, served_version
 from berth_scheduler.manifests.files import read
 from berth_scheduler.model.kinds import KINDS, RESOURCES, Kind
 from berth_scheduler.model.wire import Unreadable
@@ -114,6 +114,7 @@ async def _list(
     async def list_kind(kind: str) -> None:
         resource = RESOURCES[kind]
         try:
+            resource = await served_version(client, resource)
             async for page in pages(client, resource, **resource.selectors):
                 for item in page.items or ():
                     keep(kind, bytes(item))

@@ -52,7 +52,7 @@ def retries_for(
 
 
 def _cause(kind: Kind, old: object, new: object) -> str:
-    return kind + ("Add" if old is None else "Delete" if new is None else "Update")
+    return kind.resource.kind + ("Add" if old is None else "Delete" if new is None else "Update")
 
 
 class Waker:
