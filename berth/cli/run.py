@@ -1,5 +1,6 @@
 """`berth run`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -30,6 +31,26 @@ def run(
         bool,
         Option("--replace-kube-scheduler", help="Allow kube-scheduler's own name and Lease."),
     ] = False,
+    shadow: Annotated[
+        bool, Option("--shadow", help="Write nothing: only judge the binds that others make.")
+    ] = False,
+    admission_listen: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="Rule here on other schedulers' Bindings, and take labelled namespaces' pods.",
+        ),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="PEM certificate for --admission-listen.")
+    ] = None,
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="Its private key.")] = None,
+    tls_ca: Annotated[
+        Path | None, Option(metavar="FILE", help="Its authorities, to verify the leader by.")
+    ] = None,
+    token_file: Annotated[
+        Path | None, Option(metavar="FILE", help="The secret that ends the path of each call.")
+    ] = None,
     # How often each watch is renewed. It is hidden because only tests have a use for it.
     watch_timeout: Annotated[int, Option(min=1, max=3600, hidden=True)] = 30,
     kubeconfig: Kubeconfig = None,
@@ -46,6 +67,12 @@ def run(
         leader_elect=leader_elect,
         lease_namespace=lease_namespace,
         replace_kube_scheduler=replace_kube_scheduler,
+        shadow=shadow,
+        admission_listen=admission_listen,
+        certificate_file=tls_cert,
+        key_file=tls_key,
+        authorities_file=tls_ca,
+        token_file=token_file,
         watch_seconds=watch_timeout,
         kubeconfig=kubeconfig,
         context=context,

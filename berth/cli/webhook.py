@@ -13,6 +13,10 @@ def webhook(
         Path, Option(metavar="FILE", help="PEM certificate. Loaded again when it changes.")
     ],
     tls_key: Annotated[Path, Option(metavar="FILE", help="Its private key.")],
+    token_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Hear only calls to /validate/TOKEN, with the token in it."),
+    ] = None,
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve POST /validate.")
     ] = "127.0.0.1:8443",
@@ -33,6 +37,7 @@ def webhook(
     run_webhook(
         certificate_file=tls_cert,
         key_file=tls_key,
+        token_file=token_file,
         review_listen=listen,
         metrics_listen=metrics_listen,
         drain_seconds=drain_seconds,

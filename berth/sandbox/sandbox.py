@@ -1,24 +1,21 @@
 """Puts simulated nodes and Berth's own processes on a control plane."""
 
-import base64
 import os
 import time
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from datetime import UTC, datetime
 
-import yaml
-
-from berth.sandbox import kubelet
+from berth.sandbox import kubelet, registrations
 from berth.sandbox.api import Object
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import BERTH, PYTHON, Process, free_port
 from berth.sandbox.programs import kubernetes_program
-from berth_scheduler.controller import certificates
+from berth.sandbox.registrations import ServingFiles
 
+_NO_RULING = b'berth_binding_reviews_total{result="allowed"} 0.0'
 _PINNED_PROBE = {
     "metadata": {"name": "probe"},
     "spec": {"nodeName": "probe", "containers": [{"name": "probe", "image": "probe"}]},
@@ -39,13 +36,16 @@ class Server:
     def wait_until_ready(self) -> None:
         self.process.wait_until(self._is_ready)
 
-    def _is_ready(self) -> bool:
+    def read(self, page: str) -> bytes:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://127.0.0.1:{self.metrics_port}/{page}", timeout=30) as answer:
+            return bytes(answer.read())
+
+    def _is_ready(self) -> bool:
         try:
-            direct.open(f"http://127.0.0.1:{self.metrics_port}/readyz", timeout=5).close()
+            return bool(self.read("readyz"))
         except OSError:
             return False
-        return True
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ def start(nodes: int, zones: int, gpus: int, policy_flags: Sequence[str]) -> Ite
     with ControlPlane() as plane:
         (plane.directory / "bin").mkdir()
         (plane.directory / "bin" / "kubectl").symlink_to(kubernetes_program("kubectl"))
-        plane.api.create(_manifest("podgroup.yaml"))
-        scheduler = start_scheduler(plane, *policy_flags)
+        plane.api.create_all(registrations.shipped("podgroup.yaml"))
+        scheduler = start_ruling_scheduler(plane, *policy_flags)
         webhook = start_webhook(plane, *policy_flags)
         scheduler.wait_until_ready()  # A faulty plugin or config is reported before the slow part.
         start_controller(plane)
@@ -86,6 +86,7 @@ def start(nodes: int, zones: int, gpus: int, policy_flags: Sequence[str]) -> Ite
         start_nodes(plane, nodes, zones, gpus)
         webhook.wait_until_ready()
         wait_for_webhook(plane, webhook)
+        wait_for_rulings(plane, scheduler)
         yield Sandbox(plane, scheduler, webhook)
 
 
@@ -115,6 +116,25 @@ def start_scheduler(plane: ControlPlane, *flags: str) -> Server:
     return _start_server(plane, "scheduler", "run", *flags)
 
 
+def start_ruling_scheduler(plane: ControlPlane, *flags: str) -> Server:
+    """Start a scheduler that rules on other schedulers' Bindings, as that of `deploy/` does."""
+    files, port = ServingFiles.create(plane.directory / "scheduler-tls"), free_port()
+    files.register(plane.api, registrations.SCHEDULER, port)
+    return start_scheduler(plane, *files.scheduler_flags(port), *flags)
+
+
+def wait_for_rulings(plane: ControlPlane, scheduler: Server) -> None:
+    """Wait until the API server asks the scheduler about Bindings, and it answers as the leader."""
+    path = plane.api.path("Pod", "berth-probe/binding") + "?dryRun=All"
+    binding = {"metadata": {"name": "berth-probe"}, "target": {"name": "berth-probe"}}
+
+    def has_ruled() -> bool:
+        plane.api.send("POST", path, binding)
+        return _NO_RULING not in scheduler.read("metrics")
+
+    scheduler.process.wait_until(has_ruled)
+
+
 def start_controller(plane: ControlPlane) -> Process:
     """Keep the status of PodGroups. The sandbox makes the webhook's certificate itself."""
     flags = (f"--kubeconfig={plane.kubeconfig}", f"--health-listen=127.0.0.1:{free_port()}")
@@ -123,20 +143,9 @@ def start_controller(plane: ControlPlane) -> Process:
 
 def start_webhook(plane: ControlPlane, *flags: str) -> Server:
     """Start the webhook, and register it with the rules that `deploy/` installs."""
-    issued = certificates.issue(["127.0.0.1"], datetime.now(UTC), timedelta(days=365))
-    certificate, key = plane.directory / "webhook.crt", plane.directory / "webhook.key"
-    certificate.write_bytes(issued.certificate)
-    key.write_bytes(issued.key)
-    address = f"127.0.0.1:{free_port()}"
-    registration = _manifest("registration.yaml")
-    for hook in registration["webhooks"]:
-        hook["clientConfig"] = {
-            "url": f"https://{address}{hook['clientConfig']['service']['path']}",
-            "caBundle": base64.b64encode(issued.authority).decode(),
-        }
-    plane.api.create(registration)
-    serving = (f"--listen={address}", f"--tls-cert={certificate}", f"--tls-key={key}")
-    return _start_server(plane, "webhook", "webhook", *serving, *flags)
+    files, port = ServingFiles.create(plane.directory / "webhook-tls"), free_port()
+    files.register(plane.api, registrations.WEBHOOK, port)
+    return _start_server(plane, "webhook", "webhook", *files.webhook_flags(port), *flags)
 
 
 def wait_for_webhook(plane: ControlPlane, webhook: Server) -> None:
@@ -153,12 +162,6 @@ def _start_server(plane: ControlPlane, name: str, command: str, *flags: str) -> 
     port = free_port()
     common = (f"--kubeconfig={plane.kubeconfig}", f"--metrics-listen=127.0.0.1:{port}")
     return Server(plane.processes.start(name, [*BERTH, command, *common, *flags]), port)
-
-
-def _manifest(name: str) -> Object:
-    """Read one of the links into `deploy/` that lie beside this file. A wheel holds copies."""
-    manifest: Object = yaml.safe_load(Path(__file__).with_name(name).read_bytes())
-    return manifest
 
 
 def _node(index: int, zones: int, gpus: int) -> Object:

@@ -25,7 +25,7 @@ from berth_webhook.context import Live
 from berth_webhook.lint import lint
 from berth_webhook.server.extra_objects import ExtraObjects
 from berth_webhook.server.metrics import WebhookMetrics
-from berth_webhook.server.review import Request
+from berth_scheduler.reviews.wire import ReviewRequest
 from berth_webhook.server.reviewer import Reviewer
 from tests.commands.support import cluster_of
 from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class, taint
@@ -133,7 +133,7 @@ class Question:
         """The verdicts by check."""
         live = Live(self.cluster(), self.policy.profiles)
         reviewer = Reviewer(ExtraObjects(), lambda: live, WebhookMetrics(WEBHOOK_IDS))
-        answer = reviewer.answer(Request("uid", namespace="default", object=self.manifest))
+        answer = reviewer.answer(ReviewRequest("uid", namespace="default", object=self.manifest))
         return {each.rpartition("[")[2].rstrip("]"): each for each in answer.warnings}
 
     def lint(self):

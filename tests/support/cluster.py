@@ -14,14 +14,15 @@ NO_CONTROLLERS = "--disable-admission-plugins=ServiceAccount,TaintNodesByConditi
 
 _TOKEN_SECONDS = 365 * 24 * 3600
 # Owners come before what they own. Namespaces stay: only a controller can finish deleting one.
+_WEBHOOKS = "validatingwebhookconfigurations mutatingwebhookconfigurations"
 _NAMESPACED = (
     "cronjobs jobs deployments daemonsets statefulsets replicasets replicationcontrollers pods "
     "poddisruptionbudgets persistentvolumeclaims csistoragecapacities limitranges resourcequotas "
     "services leases events"
 )
 _CLUSTER_WIDE = (
-    "validatingwebhookconfigurations nodes persistentvolumes storageclasses csinodes csidrivers "
-    "volumeattachments runtimeclasses priorityclasses"
+    "nodes persistentvolumes storageclasses csinodes csidrivers volumeattachments runtimeclasses "
+    "priorityclasses"
 )
 
 
@@ -91,7 +92,7 @@ class Cluster(ControlPlane):
 
     def wipe(self):
         """Delete workloads, nodes, storage and events, so that the next test starts clean."""
-        for kind in _CLUSTER_WIDE.split()[:1] + _NAMESPACED.split() + _CLUSTER_WIDE.split()[1:]:
+        for kind in f"{_WEBHOOKS} {_NAMESPACED} {_CLUSTER_WIDE}".split():
             for item in self.api.list(kind):
                 metadata = item["metadata"]
                 name, namespace = metadata["name"], metadata.get("namespace")

@@ -14,7 +14,7 @@ from berth_scheduler.state.cluster import Cluster
 from berth_webhook import checks
 from berth_webhook.context import Live
 from berth_webhook.server.metrics import WebhookMetrics
-from berth_webhook.server.review import decode
+from berth_scheduler.reviews.wire import decode
 from berth_webhook.server.reviewer import Reviewer
 from tests.support import builders, eventually
 from tests.support.builders import deployment

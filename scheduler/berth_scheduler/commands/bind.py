@@ -65,7 +65,7 @@ def run(
                 if steps:
                     note("waiting for " + " and ".join(map(_awaited, steps)))
                     await _pre_bind(client, cluster, pod, steps)
-                await pod_requests.bind(client, pod, node.name)
+                await pod_requests.bind(client, pod, node.name, force=force)
             return verdict
 
     return asyncio.run(judge_and_bind())

@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from berth_scheduler.emulation.admission import RefusedError
+from berth_scheduler.emulation.daemons import daemon_nodes
 from berth_scheduler.emulation.owners import Identity, revision_of, workload_of
 from berth_scheduler.emulation.snapshot import Snapshot
 from berth_scheduler.emulation.workloads import Workload, replicas
@@ -18,7 +18,6 @@ from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.model.wire import Metadata, Unreadable, controller_of, decode
-from berth_scheduler.plugins.shared.node_matching import tainted, unwanted
 from berth_scheduler.state.cluster import Cluster
 
 # Kubernetes supports 150,000 pods in a cluster.
@@ -40,15 +39,6 @@ class Submission(NamedTuple):
     removed: int = 0
     refused: int = 0
     refusal: str = ""
-
-
-def daemon_nodes(pod: Pod, cluster: Cluster) -> list[str]:
-    """The nodes that a DaemonSet of this pod asks for, whether or not they have room."""
-    excluded = unwanted(cluster.nodes, pod.spec.node_rules)
-    if (mask := tainted(cluster.nodes, pod.spec.tolerations)) is not None:
-        excluded = excluded | mask
-    names = [cluster.nodes[row].name for row in np.flatnonzero(~excluded).tolist()]
-    return [name for name in names if pod.node_name in ("", name)]
 
 
 def submit(snapshot: Snapshot, cluster: Cluster) -> list[Submission]:

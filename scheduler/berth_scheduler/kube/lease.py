@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 SCHEDULER_NAMES = "berth/scheduler-names"
 POLICY_HASH = "berth/policy-hash"
+ADMISSION_ADDRESS = "berth/admission-address"
 
 # How often a standby reads the Lease. After a clean shutdown, this wait is most of the takeover.
 _STANDBY_POLL_SECONDS = 0.5
@@ -42,6 +43,7 @@ class LeaseSettings:
     renew_deadline: float = 10.0
     retry_period: float = 2.0
     annotations: Mapping[str, str] = field(default_factory=dict)
+    """The holder sets these, and removes those that are empty."""
 
 
 class Election:
@@ -54,12 +56,19 @@ class Election:
         self._valid_until = 0.0
         # Rises whenever leadership begins, even after a gap in which nobody else led.
         self._term = 0
+        self.term_began = 0.0
         self._lease: dict[str, Any] | None = None
         self._changed_at = 0.0
 
     def term(self) -> int:
         """The number of the present term of leadership, or 0 if this replica may not write now."""
         return self._term if time.monotonic() < self._valid_until else 0
+
+    def holders_annotation(self, name: str) -> str:
+        """What another replica has put on the Lease, if the Lease was last seen as that one's."""
+        if self._lease is None or self._spec().get("holderIdentity") in (None, "", self.identity):
+            return ""
+        return str(self._lease["metadata"].get("annotations", {}).get(name, ""))
 
     async def run(self) -> None:
         """Campaign and renew until cancelled."""
@@ -147,12 +156,15 @@ class Election:
             return False
         if not self.term():
             self._term += 1
+            self.term_began = time.monotonic()
         self._valid_until = sent + self.settings.renew_deadline
         return True
 
     async def _write(self, spec: Mapping[str, Any]) -> bool:
         metadata = dict((self._lease or {}).get("metadata", {"name": self.settings.name}))
-        metadata["annotations"] = {**metadata.get("annotations", {}), **self.settings.annotations}
+        own = self.settings.annotations
+        merged = {**metadata.get("annotations", {}), **own}
+        metadata["annotations"] = {k: value for k, value in merged.items() if value or k not in own}
         body = msgspec.json.encode({"metadata": metadata, "spec": {**self._spec(), **spec}})
         # PUT, since the server's leader-election priority level does not cover PATCH.
         return await self._send("PUT" if "resourceVersion" in metadata else "POST", body)

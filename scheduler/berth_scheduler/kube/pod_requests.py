@@ -4,7 +4,7 @@ import msgspec
 
 from berth_scheduler.kube.client import Client, Response
 from berth_scheduler.kube.resources import PODS
-from berth_scheduler.kube.writes.binds import binding
+from berth_scheduler.kube.writes.binds import JUDGED_MANAGER, binding
 from berth_scheduler.kube.writes.writer import PodName
 
 
@@ -25,7 +25,11 @@ async def evict(client: Client, pod: PodName) -> Response:
     return await client.send("POST", path, body) if dry_run.ok else dry_run
 
 
-async def bind(client: Client, pod: PodName, node_name: str) -> None:
+async def bind(client: Client, pod: PodName, node_name: str, *, force: bool) -> None:
+    """Unless it is forced, a running Berth refuses it if the room has just gone to another pod."""
     await client.call(
-        "POST", PODS.path(pod.namespace, pod.name, "binding"), binding(pod, node_name)
+        "POST",
+        PODS.path(pod.namespace, pod.name, "binding"),
+        binding(pod, node_name),
+        params={"fieldManager": JUDGED_MANAGER if force else "berth-bind"},
     )

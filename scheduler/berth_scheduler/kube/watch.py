@@ -137,8 +137,10 @@ class Watch:
         self._receiver = receiver
         self._seconds = seconds
         self._selectors = selectors
-        self._version = ""
-        self._absent = False
+        self.version = ""
+        """The resourceVersion up to which the receiver has heard."""
+        self.absent = False
+        """An optional resource that the server does not have."""
         self._idle_timeout: asyncio.Timeout | None = None
         self._target_version = 0  # What `catch_up` waits for.
         self._caught_up = asyncio.Event()
@@ -149,9 +151,9 @@ class Watch:
         in_a_row, started = 0, time.monotonic()
         while True:
             try:
-                if not self._version:
+                if not self.version:
                     await self.list()
-                if self._absent:
+                if self.absent:
                     self._opened()
                     self._caught_up.set()
                     await asyncio.sleep(_ABSENT_POLL_SECONDS)
@@ -164,7 +166,7 @@ class Watch:
                 self.failures += 1
                 status = error.status if isinstance(error, ApiError) else 0
                 if status in (404, 410):
-                    self._version = ""
+                    self.version = ""
                 transient = status in (410, 429) or status >= 500
                 starting = time.monotonic() - started < _START_GRACE_SECONDS
                 if not (self.synced.is_set() or transient or (status == 403 and starting)):
@@ -184,7 +186,7 @@ class Watch:
             self.resource = await served_version(self._client, self._any_version)
             async for page in pages(self._client, self.resource, **self._selectors):
                 self._receiver.listed(page.items or ())
-            self._version, self._absent = page.metadata.resource_version, False
+            self.version, self.absent = page.metadata.resource_version, False
             self.lists += 1
         except ApiError as error:
             # The server checks RBAC before it looks for the kind, so a CRD that is not installed
@@ -192,9 +194,9 @@ class Watch:
             never_allowed = error.status == 403 and not self.lists
             if not (self.resource.optional and (error.status == 404 or never_allowed)):
                 raise
-            if never_allowed and not self._absent:
+            if never_allowed and not self.absent:
                 log.info("going on without %s: %s", self.resource, error)
-            self._absent = True
+            self.absent = True
         self._receiver.list_finished()
         if target == self._target_version:
             self._caught_up.set()
@@ -206,7 +208,7 @@ class Watch:
         to that version only if its own resource changes. So the open stream is replaced by a probe:
         a watch of one second, which shows that nothing was missed if it ends with no event.
         """
-        if self._absent:
+        if self.absent:
             return
         try:
             page = await _page(self._client, self.resource.path(), {"limit": "1"})
@@ -215,7 +217,7 @@ class Watch:
                 return
             raise
         self._target_version = int(page.metadata.resource_version)
-        if int(self._version or 0) < self._target_version:
+        if int(self.version or 0) < self._target_version:
             self._caught_up.clear()
             if self._idle_timeout is not None and not self._idle_timeout.expired():
                 self._idle_timeout.reschedule(0)
@@ -226,7 +228,7 @@ class Watch:
         self.synced.set()
 
     async def _stream(self) -> None:
-        probing, version = not self._caught_up.is_set(), self._version
+        probing, version = not self._caught_up.is_set(), self.version
         seconds = 1 if probing else self._seconds
         params = {
             **self._selectors,
@@ -263,7 +265,7 @@ class Watch:
             return  # catch_up() ended this stream, to start a probe.
         finally:
             self._idle_timeout = None
-        if self._version == version:
+        if self.version == version:
             if clock() - began < 0.9:
                 await asyncio.sleep(0.1)  # Do not spin on a server that ends watches at once.
             elif probing:
@@ -278,8 +280,8 @@ class Watch:
         if events:
             self._receiver.changed([event for event in events if event.type != "BOOKMARK"])
             last = msgspec.json.decode(events[-1].object, type=_Versioned)
-            self._version = last.metadata.resource_version
-            if int(self._version) >= self._target_version:
+            self.version = last.metadata.resource_version
+            if int(self.version) >= self._target_version:
                 self._caught_up.set()
         if failure is not None:
             status = msgspec.json.decode(failure.object, type=ApiStatus)

@@ -1,6 +1,6 @@
 """A node, as the scheduler sees it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from sys import intern
 from types import MappingProxyType
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from berth_scheduler.model.constraints import Taint
 from berth_scheduler.model.pod import Pod
-from berth_scheduler.model.quantity import Amounts, Quantity, amounts
+from berth_scheduler.model.quantity import Amounts, Quantity, amounts, is_extended
 from berth_scheduler.model.wire import Labels, Metadata, Source, Unreadable, Wire, as_json, decode
 
 _EMPTY: MappingProxyType[str, Any] = MappingProxyType({})
@@ -36,6 +36,10 @@ class Node(Struct, frozen=True, eq=False):
     def raw(self) -> dict[str, Any]:
         """A fresh copy of the whole API object."""
         return msgspec.json.decode(self.json, type=dict[str, Any])
+
+    def unlisted(self, resources: Iterable[str]) -> list[str]:
+        """The extended resources among these that the node lacks. Its kubelet overlooks those."""
+        return [name for name in resources if name not in self.allocatable and is_extended(name)]
 
     def places_like(self, other: "Node") -> bool:
         """Whether every built-in filter treats the two alike."""

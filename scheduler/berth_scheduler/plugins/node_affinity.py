@@ -16,22 +16,10 @@ from berth_scheduler.framework.retries import Change, Retry, node_relabelled
 from berth_scheduler.model.constraints import NodeRules
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
-from berth_scheduler.plugins.shared.node_matching import matching_term, unwanted
+from berth_scheduler.plugins.shared.node_matching import matching_term, named_nodes, unwanted
 from berth_scheduler.plugins.shared.scaling import percent_of_best
 from berth_scheduler.state.arrays import Numbers
 from berth_scheduler.state.nodes import Nodes
-
-
-def _named_nodes(rules: NodeRules) -> set[str] | None:
-    """The only nodes that could match, if every term names some, as a DaemonSet's pod does."""
-    terms = rules.required[0].terms if rules.required else ()
-    names: set[str] = set()
-    for term in terms:
-        lists = [set(r.values) for r in term.names if r.operator == "In"]
-        if not lists:
-            return None
-        names |= set.intersection(*lists)
-    return names if terms else None
 
 
 class NodeAffinity(Plugin):
@@ -46,7 +34,7 @@ class NodeAffinity(Plugin):
         rules = pod.spec.node_rules
         if not rules.required and not self._added.required:
             return None
-        names = _named_nodes(rules)
+        names = named_nodes(rules)
         if names is not None and not names:
             raise Unschedulable("pod affinity terms conflict")
         unnamed = None

@@ -21,6 +21,10 @@ class Address(NamedTuple):
         return cls(host.strip("[]") or "0.0.0.0", int(port))
 
     @property
+    def everywhere(self) -> bool:
+        return self.host in ("0.0.0.0", "::")
+
+    @property
     def family(self) -> socket.AddressFamily:
         return socket.AF_INET6 if ":" in self.host else socket.AF_INET
 

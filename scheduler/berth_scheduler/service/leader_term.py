@@ -7,6 +7,8 @@ from contextlib import suppress
 from random import Random
 
 from berth_scheduler.config import Policy
+from berth_scheduler.emulation.daemons import ExpectedDaemons
+from berth_scheduler.engine.bindings import conflicts
 from berth_scheduler.engine.decisions import Bind
 from berth_scheduler.engine.engine import Engine
 from berth_scheduler.engine.placing import release
@@ -18,6 +20,7 @@ from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.records import Record
+from berth_scheduler.service.daemon_sets import DaemonSets
 from berth_scheduler.service.dispatch import Dispatcher
 from berth_scheduler.service.metrics import Metrics
 
@@ -40,6 +43,7 @@ class LeaderTerm:
         self,
         client: Client,
         mirror: Mirror,
+        daemon_sets: DaemonSets,
         policy: Policy,
         metrics: Metrics,
         leading: Callable[[], bool],
@@ -56,6 +60,8 @@ class LeaderTerm:
         if policy.connection.qps:
             self.writer.limit_rate(policy.connection.qps, policy.connection.burst or 100)
         self._mirror = mirror
+        self._daemon_sets = daemon_sets
+        self._daemons = ExpectedDaemons(self.cluster, policy.names, time.monotonic)
         self._metrics = metrics
         self._leading = leading
         self._woken = asyncio.Event()
@@ -68,6 +74,7 @@ class LeaderTerm:
         """Schedule until leadership lapses, or until `stop` is set and the binds have ended."""
         self.cluster.observers.append(self)
         self._mirror.on_change = self.wake
+        stop_daemons = self._daemon_sets.feed(self._daemons, self.cluster)
         self._metrics.term_began(self.engine.queue, self.writer.lanes)
         try:
             await until_one_ends(
@@ -79,6 +86,7 @@ class LeaderTerm:
             self._mirror.on_change = lambda: None
             self.cluster.observers.remove(self)
             self.engine.stop()
+            stop_daemons()
 
     async def _decide(self, stop: asyncio.Event) -> None:
         loop, binds = asyncio.get_running_loop(), self.writer.binds
@@ -89,6 +97,7 @@ class LeaderTerm:
                 await asyncio.sleep(0.005)
                 continue
             if self._mirror.current:
+                self._daemons.update()
                 if self._decide_some():
                     await asyncio.sleep(0)
                     continue
@@ -145,29 +154,23 @@ class LeaderTerm:
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and not new:
             self._dispatcher.forget(old)
-        if (
-            new
-            and new.node_name
-            and not new.assumed
-            and not (old and old.node_name == new.node_name)
-            and self.cluster.assumed_count
-            and _takes_promised_room(new, self.cluster.node(new.node_name))
-        ):
-            self._metrics.races.inc()
+        if new and new.node_name and not new.assumed and not (old and old.node_name):
+            self._bound_unasked(new, by_binding=old is not None)
+
+    def _bound_unasked(self, pod: Pod, *, by_binding: bool) -> None:
+        """A pod has arrived on its node, and the leader had not counted it there."""
+        if by_binding and self._metrics.serves_admission:
+            self._metrics.unreviewed.inc()
+        node = self.cluster.node(pod.node_name)
+        # A pinned pod that overfills its node is a race only if a bind to it was in flight.
+        if node and (by_binding or any(each.assumed for each in node.pods)):
+            with self.cluster.trial():
+                self.cluster.delete(Kind.POD, pod.key)
+                if conflicts(pod, node, self.cluster):
+                    self._metrics.races.inc()
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         pass
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._dispatcher.pre_binds.record_changed(new or old)
-
-
-def _takes_promised_room(newcomer: Pod, node: Node | None) -> bool:
-    """Whether a pod placed by someone else overfills a node to which a bind is in flight."""
-    if node is None or not any(pod.assumed for pod in node.pods):
-        return False
-    return len(node.pods) > node.allocatable.get("pods", 0) or any(
-        amount
-        and sum(pod.requests.get(name, 0) for pod in node.pods) > node.allocatable.get(name, 0)
-        for name, amount in newcomer.requests.items()
-    )

@@ -1,13 +1,14 @@
 """The scheduler's metrics. Those named `scheduler_*` keep kube-scheduler's labels and buckets."""
 
 import collections
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
+    Gauge,
     Histogram,
     ProcessCollector,
     disable_created_metrics,
@@ -17,6 +18,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from berth_scheduler.engine.queue.scheduling_queue import Queue
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.writes.writer import Lane
+from berth_scheduler.reviews.receiving import BadCall
 
 _QUEUES = ("active", "backoff", "unschedulable", "gated")
 _WRITES = ("bind", "volume", "eviction", "condition", "event")
@@ -42,9 +44,23 @@ class Metrics:
 
         self.preemptions = counter("scheduler_preemption_attempts", "Searches for victims.")
         self.events_dropped = counter("berth_events_dropped", "Events that were never stored.")
-        self.races = counter(
-            "berth_overcommit_races", "Others' pods that took room promised to a bind in flight."
+        self.races = counter("berth_overcommit_races", "Others' binds that overfilled a node.")
+        self.unreviewed = counter(
+            "berth_unreviewed_binds", "Others' binds that the leader was not asked about."
         )
+
+        def by_result(name: str, text: str, results: Iterable[str]) -> dict[str, Counter]:
+            family = Counter(name, text, ["result"], registry=registry)
+            return {result: family.labels(result) for result in results}
+
+        self.bindings = by_result(
+            "berth_binding_reviews", "Others' Bindings.", ("allowed", "refused", "unjudged")
+        )
+        self.moves = by_result(
+            "berth_pod_reviews", "New pods of namespaces that ask for Berth.", ("moved", "left")
+        )
+        self.bad_calls = by_result("berth_admission_bad_calls", "Calls turned away.", BadCall)
+        self.serves_admission = False
         # Five more buckets than kube-scheduler's, whose first (1 ms) would hold most decisions.
         self.algorithm = histogram(
             "scheduling_algorithm_duration_seconds", "Time to decide.", 0.001 / 32, 20
@@ -86,6 +102,11 @@ class Metrics:
     def bound(self, attempts: int, waited: float) -> None:
         self._tries.observe(attempts)
         self._waits[min(max(attempts, 1), 15) - 1].observe(waited)
+
+    def serve_admission(self, expiry: Callable[[], float]) -> None:
+        self.serves_admission = True
+        name = "berth_admission_certificate_expiry_timestamp_seconds"
+        Gauge(name, "Of the certificate being served.", registry=self.registry).set_function(expiry)
 
     def term_began(self, queue: Queue, lanes: Iterable[Lane]) -> None:
         self._queue, self._lanes = queue, lanes

@@ -3,19 +3,31 @@
 import asyncio
 import logging
 import signal
+import time
 from dataclasses import dataclass
+from functools import partial
 
 from berth_scheduler.config import Policy
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import ApiError, Client, Unreachable
 from berth_scheduler.kube.credentials import Credentials
-from berth_scheduler.kube.lease import POLICY_HASH, SCHEDULER_NAMES, Election, LeaseSettings
+from berth_scheduler.kube.lease import (
+    ADMISSION_ADDRESS,
+    POLICY_HASH,
+    SCHEDULER_NAMES,
+    Election,
+    LeaseSettings,
+)
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.tasks import until_one_ends
 from berth_scheduler.runtime.health import serve_health
 from berth_scheduler.runtime.listening import Address
 from berth_scheduler.runtime.stall import StallCheck
 from berth_scheduler.service.access import check_write_access
+from berth_scheduler.service.admission_server import AdmissionServer, AdmissionSettings, Leadership
+from berth_scheduler.service.binding_judge import BindingJudge
+from berth_scheduler.service.daemon_sets import DaemonSets
+from berth_scheduler.service.holds import Holds
 from berth_scheduler.service.leader_term import LeaderTerm
 from berth_scheduler.service.metrics import Metrics
 from berth_scheduler.state.cluster import Cluster
@@ -24,6 +36,8 @@ log = logging.getLogger(__name__)
 
 STUCK_SECONDS = 10.0
 _POLL_SECONDS = 0.02
+# Within this time the standbys learn who leads, and the Bindings land that no leader ruled on.
+_HANDOVER_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,18 +45,19 @@ class Settings:
     policy: Policy
     metrics_address: Address
     watch_seconds: int
+    admission: AdmissionSettings | None
 
 
 async def serve(credentials: Credentials, settings: Settings) -> None:
     """Run until SIGTERM or SIGINT."""
     async with Client(credentials) as client, Client(credentials, connections=2) as lease_client:
-        lease = _lease(settings.policy, credentials)
+        lease = _lease(settings, credentials)
         election = Election(lease_client, lease) if settings.policy.election.enabled else None
         await _Replica(client, election, settings).run()
 
 
-def _lease(policy: Policy, credentials: Credentials) -> LeaseSettings:
-    wanted = policy.election
+def _lease(settings: Settings, credentials: Credentials) -> LeaseSettings:
+    policy, wanted = settings.policy, settings.policy.election
     # The kubeconfig's namespace is not used: two users with different ones would each take a Lease.
     home = credentials.namespace if credentials.in_cluster else "kube-system"
     return LeaseSettings(
@@ -51,8 +66,21 @@ def _lease(policy: Policy, credentials: Credentials) -> LeaseSettings:
         wanted.duration,
         wanted.renew_deadline,
         wanted.retry_period,
-        {SCHEDULER_NAMES: ",".join(policy.names), POLICY_HASH: policy.hash},
+        {
+            SCHEDULER_NAMES: ",".join(policy.names),
+            POLICY_HASH: policy.hash,
+            ADMISSION_ADDRESS: str(settings.admission.address) if settings.admission else "",
+        },
     )
+
+
+def stall_check() -> StallCheck:
+    return StallCheck(STUCK_SECONDS, "the loop has been stuck for {seconds:.0f} s")
+
+
+def unready(mirror: Mirror, stall: StallCheck) -> str | None:
+    unsynced = mirror.unsynced()
+    return f"waiting for {', '.join(unsynced)}" if unsynced else stall.problem()
 
 
 class _Replica:
@@ -63,18 +91,20 @@ class _Replica:
         self._address = settings.metrics_address
         self._mirror = Mirror(client, Cluster(), watch_seconds=settings.watch_seconds)
         self._metrics = Metrics(self._mirror, policy.names, policy.election.name)
+        self._daemon_sets = DaemonSets(client, settings.watch_seconds)
+        self._admission = settings.admission
         self._stop = asyncio.Event()
         self._term: LeaderTerm | None = None
         self._campaigned = False
-        self._stall = StallCheck(STUCK_SECONDS, "the loop has been stuck for {seconds:.0f} s")
+        self._stall = stall_check()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop.set)
-        registry = self._metrics.registry
+        registry, ready = self._metrics.registry, partial(unready, self._mirror, self._stall)
         with (
-            serve_health(self._address, registry, live=self._stall.problem, ready=self._unready),
+            serve_health(self._address, registry, live=self._stall.problem, ready=ready),
             self._policy.refreshing(lambda: loop.call_soon_threadsafe(self._outside_data_changed)),
         ):
             try:
@@ -86,10 +116,6 @@ class _Replica:
         if self._term:
             self._term.engine.outside_data_changed()
             self._term.wake()
-
-    def _unready(self) -> str | None:
-        unsynced = self._mirror.unsynced()
-        return f"waiting for {', '.join(unsynced)}" if unsynced else self._stall.problem()
 
     async def _stopped_while_idle(self) -> None:
         """Return after a signal, unless a term is running: that one finishes its binds first."""
@@ -104,13 +130,31 @@ class _Replica:
     async def _work(self) -> None:
         election = self._election
         await check_write_access(self._client, election.settings if election else None)
-        jobs = [self._mirror.run]
+        jobs = [self._mirror.run, self._daemon_sets.run]
+        if self._admission:
+            jobs.append(partial(self._serve_admission, self._admission))
         if election:
             await self._first_campaign(election)
             jobs.append(election.run)
         # If this replica leads already, its first lists will hold all that earlier leaders wrote,
         # so that term needs no catching up.
         await until_one_ends(*(job() for job in jobs), self._lead(listed_in=self._term_number()))
+
+    async def _serve_admission(self, settings: AdmissionSettings) -> None:
+        client, mirror, election = self._client, self._mirror, self._election
+        leadership = Leadership(
+            leading=lambda: bool(self._term and self._term_number() and mirror.current),
+            stopping=self._stop.is_set,
+            other_leader=lambda: election.holders_annotation(ADMISSION_ADDRESS) if election else "",
+        )
+        holds = Holds(client, mirror.cluster, on_lapse=lambda: mirror.on_change())
+        home = client.credentials.namespace if client.credentials.in_cluster else "berth-system"
+        judge = BindingJudge(
+            client, mirror, holds, own_namespace=home, may_refuse=leadership.leading
+        )
+        names = self._policy.names
+        server = AdmissionServer(settings, leadership, judge, mirror, names, self._metrics)
+        await until_one_ends(server.run(), holds.run())
 
     async def _first_campaign(self, election: Election) -> None:
         """Exit if the server refuses the Lease, as for a missing namespace. Later, only retry."""
@@ -126,6 +170,7 @@ class _Replica:
 
     async def _lead(self, listed_in: int) -> None:
         await self._mirror.synced.wait()
+        await self._daemon_sets.listed()
         cluster = self._mirror.cluster
         log.info("synced %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
         while not self._stop.is_set():
@@ -140,6 +185,9 @@ class _Replica:
                 log.warning("cannot catch up: %s", error)
                 await asyncio.sleep(0.5)
             else:
+                if self._admission and self._election:
+                    handed_over = self._election.term_began + _HANDOVER_SECONDS
+                    await asyncio.sleep(handed_over - time.monotonic())
                 await self._schedule(number)
 
     async def _schedule(self, number: int) -> None:
@@ -147,6 +195,7 @@ class _Replica:
         self._term = term = LeaderTerm(
             self._client,
             self._mirror,
+            self._daemon_sets,
             self._policy,
             self._metrics,
             leading=lambda: self._term_number() == number,

@@ -5,13 +5,13 @@ from enum import StrEnum
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from berth_scheduler.reviews.receiving import BadCall
+
 
 class Result(StrEnum):
     CLEAN = "clean"
     WARNED = "warned"
     DENIED = "denied"
-    MALFORMED = "malformed"
-    TOO_LARGE = "too_large"
 
 
 class WebhookMetrics:
@@ -25,7 +25,9 @@ class WebhookMetrics:
             return {value: family.labels(value) for value in values}
 
         checks = list(checks)
-        self.reviews = counters("reviews", "Admission reviews, by result.", "result", Result)
+        self.reviews = counters(
+            "reviews", "Admission reviews, by result.", "result", [*Result, *BadCall]
+        )
         self.findings = counters("findings", "Warnings and refusals, by check.", "check", checks)
         self.errors = counters("check_errors", "Checks that failed to run.", "check", checks)
         self.reloads = counters(

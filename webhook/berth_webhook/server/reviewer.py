@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from berth_scheduler.manifests.manifest import Object
+from berth_scheduler.reviews.wire import ReviewRequest
 from berth_scheduler.text import printable
 from berth_webhook import checks
 from berth_webhook import subject as subjects
@@ -14,13 +15,13 @@ from berth_webhook.context import CheckContext, Live
 from berth_webhook.finding import Finding
 from berth_webhook.server.extra_objects import MODE_LABEL, ExtraObjects
 from berth_webhook.server.metrics import Result, WebhookMetrics
-from berth_webhook.server.review import Request, Scale
+from berth_webhook.server.scale import Scale
 from berth_webhook.subject import Subject
 
 log = logging.getLogger(__name__)
 
 _CONTROLLERS = ("system:kube-controller-manager", "system:serviceaccount:kube-system:")
-# The port does not authenticate callers, so failures are logged rarely lest one fill the log.
+# Any tenant can make a check fail again and again, so failures are logged rarely.
 _LOG_INTERVAL_SECONDS = 10
 
 
@@ -45,7 +46,7 @@ class Reviewer:
         self._metrics = metrics
         self._logged_at = float("-inf")
 
-    def answer(self, request: Request) -> Answer:
+    def answer(self, request: ReviewRequest) -> Answer:
         """Raises `BerthError` for an object that no API server would send."""
         body, updating = self._body(request), request.operation == "UPDATE"
         subject = subjects.read(body, request.namespace or "default") if body else None
@@ -69,7 +70,7 @@ class Reviewer:
             warnings.append(finding.line(subject, name))
         return Answer(tuple(warnings))
 
-    def _body(self, request: Request) -> Object | None:
+    def _body(self, request: ReviewRequest) -> Object | None:
         """The workload as it will be, or None for a request that is not judged."""
         if request.operation not in ("CREATE", "UPDATE") or request.object is None:
             return None
@@ -83,7 +84,7 @@ class Reviewer:
             return body
         return None if request.sub_resource else request.object
 
-    def _refuses(self, request: Request, subject: Subject) -> bool:
+    def _refuses(self, request: ReviewRequest, subject: Subject) -> bool:
         if not (subject.node_name and self._extra_objects.denies(subject.namespace)):
             return False
         if subject.kind == "Pod" or request.sub_resource:

@@ -10,6 +10,9 @@ from berth_scheduler.config import load_policy
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.tasks import until_one_ends
+from berth_scheduler.reviews.https import https_config
+from berth_scheduler.reviews.tls import Certificate
+from berth_scheduler.reviews.token import PathToken
 from berth_scheduler.runtime import event_loop
 from berth_scheduler.runtime.health import serve_health
 from berth_scheduler.runtime.listening import Address, listen
@@ -20,13 +23,9 @@ from berth_webhook.server.app import create_app
 from berth_webhook.server.cluster_cache import ClusterCache
 from berth_webhook.server.metrics import WebhookMetrics
 from berth_webhook.server.reviewer import Reviewer
-from berth_webhook.server.tls import Certificate
 
 log = logging.getLogger(__name__)
 
-# Longer than the 90 s for which the API server keeps an idle connection, so that it never sends
-# a review down one that we are closing.
-KEEP_ALIVE_SECONDS = 120
 STUCK_SECONDS = 30
 
 
@@ -34,6 +33,7 @@ def run_webhook(
     *,
     certificate_file: Path,
     key_file: Path,
+    token_file: Path | None,
     review_listen: str,
     metrics_listen: str,
     drain_seconds: int,
@@ -60,8 +60,8 @@ def run_webhook(
                 ClusterCache(credentials, policy),
                 address=address,
                 metrics_address=metrics_address,
-                certificate_file=certificate_file,
-                key_file=key_file,
+                certificate=Certificate(certificate_file, key_file),
+                token=PathToken(token_file) if token_file else None,
                 drain_seconds=drain_seconds,
             )
         )
@@ -72,31 +72,15 @@ async def _serve(
     *,
     address: Address,
     metrics_address: Address,
-    certificate_file: Path,
-    key_file: Path,
+    certificate: Certificate,
+    token: PathToken | None,
     drain_seconds: int,
 ) -> None:
     metrics = WebhookMetrics(WEBHOOK_IDS)
     metrics.synced.set_function(lambda: cache.live() is not None)
-    certificate = Certificate(certificate_file, key_file, metrics)
-    server = uvicorn.Server(
-        uvicorn.Config(
-            create_app(Reviewer(cache.extra_objects, cache.live, metrics), metrics),
-            ssl_context_factory=lambda *_: certificate.listening,
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level=logging.ERROR,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_lame_duck=drain_seconds,
-            timeout_graceful_shutdown=5,
-        )
-    )
+    metrics.expiry.set_function(lambda: certificate.expiry)
+    app = create_app(Reviewer(cache.extra_objects, cache.live, metrics), metrics, token)
+    server = uvicorn.Server(https_config(app, certificate, drain_seconds))
     stall = StallCheck(STUCK_SECONDS, "the event loop is stuck")
 
     def ready() -> str | None:
@@ -114,5 +98,9 @@ async def _serve(
     ):
         log.info("serving https://%s:%d/validate", *listener.getsockname()[:2])
         await until_one_ends(
-            server.serve([listener]), cache.run(), certificate.follow(), stall.run()
+            server.serve([listener]),
+            cache.run(),
+            certificate.follow(lambda result: metrics.reloads[result].inc()),
+            *([token.follow()] if token else []),
+            stall.run(),
         )

@@ -25,6 +25,9 @@ _BINDING = (
     b'{"apiVersion":"v1","kind":"Binding","metadata":{"name":%b,"uid":%b},'
     b'"target":{"kind":"Node","name":%b}}'
 )
+JUDGED_MANAGER = "berth"
+"""The field manager of a Binding that the API server need not send to the leader for a ruling."""
+_QUERY = f"{LENIENT}&fieldManager={JUDGED_MANAGER}"
 _quoted = msgspec.json.encode
 
 
@@ -56,7 +59,7 @@ class BindWrite(ApiWrite):
     async def attempt(self, channel: Channel) -> bool:
         pod = self.pod
         # Names that came from the server need no escaping in a path.
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding{LENIENT}"
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding{_QUERY}"
         response = await channel.send("POST", path, binding(pod, self.node))
         if response.ok:
             self.bound()

@@ -60,6 +60,18 @@ def unwanted(nodes: Nodes, rules: NodeRules) -> Mask:
     return nodes.pick(nodes.memo(("berth/unwanted", rules.required), compute))
 
 
+def named_nodes(rules: NodeRules) -> set[str] | None:
+    """The only nodes that could match, if every term names some, as a DaemonSet's pod does."""
+    terms = rules.required[0].terms if rules.required else ()
+    names: set[str] = set()
+    for term in terms:
+        lists = [set(r.values) for r in term.names if r.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names if terms else None
+
+
 def cordoned(nodes: Nodes) -> Mask:
     return nodes.column("berth/cordoned", lambda node: node.unschedulable, np.bool_)
 

@@ -1,0 +1,1 @@
+../../deploy/scheduler/registration.yaml

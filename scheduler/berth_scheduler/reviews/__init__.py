@@ -1,0 +1,1 @@
+"""What it takes to answer admission reviews, for the webhook and the scheduler alike."""
