@@ -17,6 +17,10 @@ def _mid_bind(run, leader):
     return refusal
 
 
+def no_fault(run, leader):
+    run.workload.churn()
+
+
 def leader_killed(run, leader):
     refusal = _mid_bind(run, leader)
     leader.scheduler.stop(signal.SIGKILL)
@@ -35,6 +39,7 @@ def leader_stopped(run, leader):
 def leader_frozen(run, leader):
     refusal = _mid_bind(run, leader)
     leader.scheduler.process.send_signal(signal.SIGSTOP)
+    leader.set_ready(False)
     refusal.end()
     (rival,) = (replica for replica in run.replicas if replica is not leader)
     eventually(rival.scheduler.leading)
@@ -43,6 +48,7 @@ def leader_frozen(run, leader):
     run.settle()
     asked = len(leader.proxy.seen(LEASES))
     leader.scheduler.process.send_signal(signal.SIGCONT)
+    leader.set_ready(True)
     # Its writes fell due while it was frozen, so they go before its third look at the Lease.
     eventually(lambda: len(leader.proxy.seen(LEASES)) >= asked + 3)
     if rival.scheduler.leading():
@@ -142,6 +148,9 @@ def pods_bound_by_another(run, leader):
         api.send("POST", api.path("pods", f"{name_of(pod)}/binding"), binding)
     held.end()
 
+
+# A synced leader answers all through these, so no overcommit is excused.
+KEEP_THE_LEADER = [no_fault, bind_answers_lost, bind_delayed, pods_bound_by_another]
 
 ALONE = [
     leader_killed,

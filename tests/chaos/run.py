@@ -5,8 +5,10 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from tests.chaos.faults import KEEP_THE_LEADER, no_fault
 from tests.chaos.workload import Workload, condition_of, node_of
 from tests.support import builders, eventually
+from tests.support.admission import REVIEWS, Admission
 from tests.support.cluster import NO_CONTROLLERS, Cluster
 from tests.support.proxy import Proxy
 from tests.support.scheduler import SHORT_LEASE, Scheduler
@@ -15,8 +17,10 @@ CRD = Path(__file__).parents[2] / "deploy/gangs/podgroup.yaml"
 
 
 class Replica:
-    def __init__(self, processes, proxy):
+    def __init__(self, processes, proxy, admission):
         self.proxy = proxy
+        self.scheduler = None
+        self._admission = admission
         self._processes = processes
         self.start()
 
@@ -25,15 +29,27 @@ class Replica:
         if not config.exists():
             config.write_text(SHORT_LEASE)
         flags = ("--config", config, "--watch-timeout", 2)
-        self.scheduler = Scheduler(self._processes, self.proxy.kubeconfig, *flags)
+        if self._admission:
+            self.set_ready(False)
+            self.scheduler = self._admission.start(*flags, through=self.proxy.kubeconfig)
+        else:
+            self.scheduler = Scheduler(self._processes, self.proxy.kubeconfig, *flags)
+
+    def set_ready(self, ready):
+        """Do what its readiness probe would."""
+        if self._admission and self.scheduler:
+            ports = self._admission.ready
+            (ports.add if ready else ports.discard)(self.scheduler.admission_port)
 
 
 class Run:
-    def __init__(self, cluster, replicas, seed, beside_another):
+    def __init__(self, cluster, replicas, seed, admission):
+        self.admission = admission
+        self.excused_overcommits = 0
         self.cluster = cluster
         self.replicas = replicas
         self.random = random.Random(seed)
-        self.alone = not beside_another
+        self.alone = not admission
         schedulers = ["berth"] if self.alone else ["berth", "berth", "default-scheduler"]
         self.workload = Workload(cluster.api, self.random, schedulers)
         # Pods whose bind a frozen leader sent after it had been replaced.
@@ -58,15 +74,33 @@ class Run:
         for number in range(1, count + 1):
             deck = deck or self.random.sample(faults, len(faults))
             fault, started = deck.pop(), time.monotonic()
-            for replica in self.replicas:
-                replica.scheduler.synced()
             print(f"{number:3} {fault.__name__}", end=" ", flush=True)
-            fault(self, self.leader())
-            self.settle()
+            self._inject(fault)
+            if not self.alone:
+                self._inject(no_fault)
             print(f"settled after {time.monotonic() - started:.1f} s", flush=True)
-            if self.alone:
-                for node, pods in self.workload.overcommits.items():
-                    assert pods & self.in_flight, f"{node} was overcommitted by {sorted(pods)}"
+
+    def _inject(self, fault):
+        for replica in self.replicas:
+            replica.scheduler.synced()
+        leader = self.leader()
+        if self.admission:
+            self.admission.wait_for_rulings(leader.scheduler)
+        unruled = self._unruled()
+        fault(self, leader)
+        self.settle()
+        excused = fault not in KEEP_THE_LEADER and self._unruled() != unruled
+        for node, pods in self.workload.overcommits.items():
+            assert excused or pods & self.in_flight, f"{node} was overcommitted by {sorted(pods)}"
+        self.excused_overcommits += len(self.workload.overcommits)
+        self.workload.relieve()
+
+    def _unruled(self):
+        """This changes when a Binding passes while no synced leader answers."""
+        if self.admission is None:
+            return None
+        unjudged = [each.scheduler.metric(REVIEWS, result="unjudged") for each in self.replicas]
+        return self.admission.failed_calls(), unjudged
 
     def assert_state_equals_the_servers(self):
         """Each replica in turn must count what the server holds, and know each node's room."""
@@ -107,7 +141,11 @@ def started(processes, seed, *, beside_another=False):
     with Cluster([NO_CONTROLLERS]) as cluster, ExitStack() as stack:
         cluster.kubectl("apply", "-f", CRD)
         cluster.kubectl("wait", "--for=condition=Established", "-f", CRD)
+        admission = None
         if beside_another:
+            admission = stack.enter_context(Admission(cluster, processes))
             cluster.start_kube_scheduler()
-        replicas = [Replica(processes, stack.enter_context(Proxy(cluster))) for _ in range(2)]
-        yield Run(cluster, replicas, seed, beside_another)
+        replicas = [
+            Replica(processes, stack.enter_context(Proxy(cluster)), admission) for _ in range(2)
+        ]
+        yield Run(cluster, replicas, seed, admission)

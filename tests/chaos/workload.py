@@ -105,6 +105,12 @@ class Workload:
         orphans = [pod for pod in pods if node_of(pod) and node_of(pod) not in free]
         return self.remove(victims + orphans, pods)
 
+    def relieve(self):
+        """Empty the nodes that were overcommitted, so that the next fault is judged on its own."""
+        pods = self.api.list("pods")
+        self.remove([pod for pod in pods if node_of(pod) in self.overcommits], pods)
+        self.overcommits.clear()
+
     def churn(self):
         pods = self.reap()
         pods = self.remove(self.random.sample(pods, min(len(pods), 6)), pods)

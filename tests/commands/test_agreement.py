@@ -20,12 +20,12 @@ from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.emulation.driver import Driver
 from berth_scheduler.manifests.files import parse
 from berth_scheduler.model.pod import GANG_LABEL
+from berth_scheduler.reviews.wire import ReviewRequest
 from berth_webhook.checks import WEBHOOK_IDS
 from berth_webhook.context import Live
 from berth_webhook.lint import lint
 from berth_webhook.server.extra_objects import ExtraObjects
 from berth_webhook.server.metrics import WebhookMetrics
-from berth_scheduler.reviews.wire import ReviewRequest
 from berth_webhook.server.reviewer import Reviewer
 from tests.commands.support import cluster_of
 from tests.support.builders import HOSTNAME, ZONE, node, pod, priority_class, taint

@@ -3,7 +3,7 @@
 import copy
 
 from berth_scheduler.emulation.owners import API_VERSIONS
-from tests.support.builders import node, pod
+from tests.support.builders import deployment, node, pod
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -42,6 +42,12 @@ def workload(name, on, *, kind="ReplicaSet", labels=None, pinned=None, owner_spe
     }
     metadata = {"name": name, "namespace": draft["metadata"]["namespace"], "uid": name}
     return [{"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}, *pods]
+
+
+def daemon_set(name, **options):
+    made = deployment(name, **options) | {"kind": "DaemonSet"}
+    del made["spec"]["replicas"]
+    return made
 
 
 def budget(app, healthy=None, desired=None, name=None, **spec):

@@ -10,11 +10,11 @@ import jsonpatch
 
 from berth_scheduler.emulation.admission import Admission
 from berth_scheduler.model.kinds import Kind
+from berth_scheduler.reviews.wire import decode
 from berth_scheduler.state.cluster import Cluster
 from berth_webhook import checks
 from berth_webhook.context import Live
 from berth_webhook.server.metrics import WebhookMetrics
-from berth_scheduler.reviews.wire import decode
 from berth_webhook.server.reviewer import Reviewer
 from tests.support import builders, eventually
 from tests.support.builders import deployment

@@ -81,15 +81,16 @@ class BindingJudge:
         pod = await self._find(namespace, binding.metadata, node_name)
         if pod and pod.assumed and not dry_run and self._holds.release(pod):
             pod = self._cluster.pods[pod.key]
-        # The API server refuses these itself, unless it is Berth that is binding the pod.
-        if pod is None or pod.node_name or pod.terminating or pod.spec.gates:
-            return None
+        if pod is None or pod.terminating or pod.spec.gates:
+            return None  # The API server refuses these itself.
+        if pod.node_name:
+            return self._already_placed(pod, node_name)
         reasons = self._reasons(pod, node_name)
         if reasons:
             gone = await asyncio.shield(self._gone_from(node_name))
             pod = self._cluster.current(pod) or pod
             if pod.node_name:
-                return None
+                return self._already_placed(pod, node_name)
             with self._cluster.trial():
                 for each in filter(self._cluster.current, gone):
                     self._cluster.delete(Kind.POD, each.key)
@@ -100,11 +101,20 @@ class BindingJudge:
             self._holds.add(pod, node_name)
         return None
 
+    def _already_placed(self, pod: Pod, node_name: str) -> str | None:
+        """A pod cannot count on two nodes, so a second Binding must not overtake the first."""
+        if pod.assumed and pod.node_name != node_name and self._refusable(pod):
+            return f"the pod is already being bound to {pod.node_name}"
+        return None
+
+    def _refusable(self, pod: Pod) -> bool:
+        exempt = pod.priority >= SYSTEM_CRITICAL or pod.namespace == self._own_namespace
+        return not exempt and self._may_refuse()
+
     def _reasons(self, pod: Pod, node_name: str) -> list[str]:
         cluster = self._cluster
         node = cluster.node(node_name)
-        exempt = pod.priority >= SYSTEM_CRITICAL or pod.namespace == self._own_namespace
-        if exempt or node is None or node.problem or pod.spec.opaque or not self._may_refuse():
+        if node is None or node.problem or pod.spec.opaque or not self._refusable(pod):
             return []
         nominees = nominees_ahead(pod, node, cluster)
         reasons = conflicts(pod, node, cluster, nominees)
