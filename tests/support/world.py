@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from datetime import UTC, datetime
 from math import inf
 
 from berth_scheduler.config import policy_of
@@ -57,6 +58,11 @@ class World(Driver):
 
     def victims(self):
         return sorted(pod.name for pod in self.cluster.pods.values() if pod.preempted)
+
+
+def stamp(seconds):
+    """The time on a World's clock, as the API writes it."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 def profiles_with(plugins=()):

@@ -54,7 +54,9 @@ def attempt(
     message = unavailable(len(nodes), reasons)
     if not (may_preempt and profile.preempts):
         return Failure(message, frozenset(plugins))
-    outcome = preempt(filters, evictable if within is None else evictable & within, cluster, rng)
+    if within is not None:
+        evictable = evictable & within
+    outcome = preempt(filters, evictable, profile.victim_policy, cluster, rng)
     if isinstance(outcome, Candidate):
         return Failure(message, frozenset(plugins), outcome, tried_preemption=True)
     return Failure(

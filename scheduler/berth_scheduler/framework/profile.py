@@ -1,12 +1,13 @@
 """A profile: the plugins that one scheduler name runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from berth_scheduler.framework.contract import Plugin, PluginError
 from berth_scheduler.framework.gang_domain import GangDomain
 from berth_scheduler.framework.readable import Readable
+from berth_scheduler.framework.victim_policy import LowerPriority, VictimPolicy
 from berth_scheduler.model.pod import DEFAULT_SCHEDULER, Pod
 
 
@@ -22,6 +23,7 @@ class Profile:
     preempts: bool = True
     stand_in: bool = False
     """The policy does not serve this name. A command judges the other scheduler's pods by it."""
+    victim_policy: VictimPolicy = field(default_factory=LowerPriority)
 
     @classmethod
     def of(cls, name: str, plugins: Sequence[Plugin], preempts: bool = True) -> "Profile":

@@ -49,7 +49,6 @@ class Mirror:
                 kind.resource,
                 _ClusterReceiver(self, kind, stores.get(kind.resource)),
                 seconds=watch_seconds,
-                **kind.resource.selectors,
             )
             for kind in kinds
         }
@@ -128,7 +127,10 @@ class _ClusterReceiver:
                 self._raw_store.remove(key_of(self._kind, item))
             return ""
         if self._raw_store:
-            self._raw_store.put(key, item)
+            if self._kind is Kind.POD and key not in self._cluster.pods:  # It has ended.
+                self._raw_store.remove(key)
+            else:
+                self._raw_store.put(key, item)
         return key
 
     def _delete(self, key: str) -> None:

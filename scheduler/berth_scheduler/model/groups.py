@@ -119,7 +119,6 @@ class PodGroup(Record, frozen=True):
     min_member: int = 1
     min_resources: Amounts = field(default_factory=lambda: _NONE)
     timeout: int | None = None
-    succeeded: int = 0
     uid: str = ""
     created: float = inf
     """`creationTimestamp`. A group from a manifest has none, and so is the newest."""

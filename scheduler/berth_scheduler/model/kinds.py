@@ -10,8 +10,6 @@ from berth_scheduler.model.resources import Resource
 from berth_scheduler.model.wire import Source, as_json, decode
 
 _STORAGE = "storage.k8s.io"
-# Finished pods hold nothing, and can outnumber the rest.
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Kind(StrEnum):
@@ -33,7 +31,7 @@ class Kind(StrEnum):
             member._value_, member.resource, member.wire = name, resource, wire
             return member
 
-    POD = Resource("Pod", "pods", field_selector=_UNFINISHED)
+    POD = Resource("Pod", "pods")
     NODE = Resource("Node", "nodes", namespaced=False)
     NAMESPACE = Resource("Namespace", "namespaces", namespaced=False), groups.NamespaceWire
     SERVICE = Resource("Service", "services"), groups.MapSelectorWire

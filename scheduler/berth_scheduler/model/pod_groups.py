@@ -101,20 +101,13 @@ class _PluginsSpec(_SizeWire):
     schedule_timeout_seconds: int | None = None
 
 
-class _PluginsStatus(Wire):
-    succeeded: int = 0
-
-
 class PluginsGroupWire(PodGroupWire):
     resource = _resource(PLUGINS_GROUP, "v1alpha1")
     spec: _PluginsSpec = field(default_factory=_PluginsSpec)
-    status: _PluginsStatus | None = None
 
     def _with_size(self, group: PodGroup) -> PodGroup:
         return replace(
-            self.spec.added_to(group),
-            timeout=self.spec.schedule_timeout_seconds or None,
-            succeeded=self.status.succeeded if self.status else 0,
+            self.spec.added_to(group), timeout=self.spec.schedule_timeout_seconds or None
         )
 
 

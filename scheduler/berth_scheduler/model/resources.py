@@ -16,8 +16,6 @@ class Resource:
     namespaced: bool = True
     optional: bool = False
     """A custom resource may be absent, or be installed while Berth runs."""
-    field_selector: str = ""
-    """Narrows a list of all such objects to those that bear on scheduling."""
     older: tuple[str, ...] = ()
     """Versions to try in turn on a server that lacks `version`."""
 
@@ -31,10 +29,6 @@ class Resource:
     @property
     def versions(self) -> list["Resource"]:
         return [replace(self, version=each, older=()) for each in (self.version, *self.older)]
-
-    @property
-    def selectors(self) -> dict[str, str]:
-        return {"fieldSelector": self.field_selector} if self.field_selector else {}
 
     def namespace_of(self, metadata: Metadata) -> str:
         return metadata.namespace or "default" if self.namespaced else ""

@@ -162,7 +162,7 @@ class BindingJudge:
             return []
         # From the server's cache, which has an index by node, and no older than what we know.
         params = {
-            "fieldSelector": f"spec.nodeName={node_name},{PODS.field_selector}",
+            "fieldSelector": f"spec.nodeName={node_name},status.phase!=Succeeded,status.phase!=Failed",
             "resourceVersion": self._mirror.watches[Kind.POD].version,
             "resourceVersionMatch": "NotOlderThan",
         }

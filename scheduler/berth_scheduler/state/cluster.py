@@ -15,7 +15,7 @@ from berth_scheduler.model.records import Record
 from berth_scheduler.model.storage import Storage
 from berth_scheduler.model.wire import Source, Unreadable
 from berth_scheduler.state.arrays import Rows
-from berth_scheduler.state.gang_members import GangMembers
+from berth_scheduler.state.gang_members import EndedMember, EndedMembers, GangMembers
 from berth_scheduler.state.nodes import Nodes
 from berth_scheduler.state.ranking import Ranking
 from berth_scheduler.state.tables import Tables
@@ -54,6 +54,7 @@ class Cluster:
         """Every unfinished pod, placed or not, by `namespace/name` and in no particular order."""
         self.gangs: Mapping[str, GangMembers] = tables.gangs
         """By the key of their PodGroup, whether or not that exists."""
+        self.ended = EndedMembers()
         self.nominations = tables.nominations
         self.pod_index = tables.pod_index
         self.observers: list[Observer] = []
@@ -80,7 +81,7 @@ class Cluster:
 
     def ranking(self) -> Ranking:
         """Each node's pods in order of importance, brought up to date."""
-        self._tables.ranking.refresh(self._tables.nodes.nodes, self.pod_index)
+        self._tables.ranking.refresh(self._tables.nodes.nodes, self.pod_index, bool(self.gangs))
         return self._tables.ranking
 
     def node(self, name: str) -> Node | None:
@@ -90,9 +91,17 @@ class Cluster:
     def pods_on(self, node_name: str) -> Collection[Pod]:
         return self._tables.hosted.get(node_name, {}).values()
 
+    def spare_members(self, gang: str) -> int | None:
+        """How far a gang is above its minimum, or below it. None if it has no PodGroup."""
+        group, members = self.objects.pod_groups.get(gang), self.gangs.get(gang)
+        if group is None or members is None:
+            return -group.min_member if group else None
+        succeeded = self.ended.succeeded_in_run(gang, members, group.min_member)
+        return len(members.bound) + succeeded - group.min_member
+
     def keys(self, kind: Kind) -> set[str]:
         if kind is Kind.POD:
-            return set(self.pods)
+            return {*self.pods, *self.ended}
         return set(
             self._tables.nodes.row_of if kind is Kind.NODE else self._tables.store.records[kind]
         )
@@ -108,8 +117,10 @@ class Cluster:
         if kind is Kind.POD:
             pod, phase = read_pod_and_phase(source)
             if phase in ("Succeeded", "Failed"):
-                self.delete(kind, pod.key)
+                self._set_ended(pod.key, EndedMember.read(pod, phase, source) if pod.gang else None)
+                self._set_pod(pod.key, None)
             else:
+                self._set_ended(pod.key, None)
                 self.put_pod(pod)
             return pod.key
         if kind is Kind.NODE:
@@ -127,6 +138,7 @@ class Cluster:
 
     def delete(self, kind: Kind, key: str) -> None:
         if kind is Kind.POD:
+            self._set_ended(key, None)
             self._set_pod(key, None)
         elif kind is Kind.NODE:
             self._set_node(key, None)
@@ -259,6 +271,11 @@ class Cluster:
         self._tables.set_pod(key, old, new)
         for observer in self.observers:
             observer.pod_changed(old, new)
+
+    def _set_ended(self, key: str, new: EndedMember | None) -> None:
+        if (old := self.ended.get(key)) or new:
+            self.on_rollback(partial(self.ended.put, key, old))
+            self.ended.put(key, new)
 
     def _set_node(self, name: str, new: Node | None) -> None:
         old, tables = self.node(name), self._tables

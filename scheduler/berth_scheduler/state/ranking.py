@@ -23,8 +23,10 @@ class Ranking:
         self.priorities: Numbers = np.full((rows, width), inf)  # Padding is below no priority.
         self.template_ids = np.zeros((rows, width), np.intp)
         self.start_times: Numbers = np.zeros((rows, width))
+        self.gangs = np.zeros((rows, width), np.int64)
+        """The hash of the gang's key, which is 0 for a pod that is in none."""
 
-    def refresh(self, nodes: Sequence[Node], pod_index: PodIndex) -> None:
+    def refresh(self, nodes: Sequence[Node], pod_index: PodIndex, any_gang: bool) -> None:
         rows, width = self.priorities.shape
         stale = [row for row in self.stale if row < len(nodes)]
         for row in self.stale.difference(stale):
@@ -44,3 +46,4 @@ class Ranking:
             self.priorities[row, count:] = inf
             self.template_ids[row, :count] = [pod_index.id_of(pod.template) for pod in pods]
             self.start_times[row, :count] = [pod.start_time for pod in pods]
+            self.gangs[row, :count] = [hash(pod.gang) for pod in pods] if any_gang else 0

@@ -94,9 +94,9 @@ class Tables:
                 self._derived.notify("add", pod)
         elif pod.nominated:
             self._nominate(pod)
-        if (gang := pod.template.gang) and not pod.terminating:
+        if (gang := pod.template.gang) and GangMembers.counts(pod):
             members = self.gangs.get(gang) or self.gangs.setdefault(gang, GangMembers())
-            (members.bound if pod.node_name else members.pending)[pod.key] = pod
+            members.add(pod)
 
     def _leave(self, pod: Pod, recount: bool) -> None:
         if pod.node_name:
@@ -108,9 +108,9 @@ class Tables:
         elif pod.nominated:
             self.nominations.remove(pod)
             self.memos.changed(Kind.POD)
-        if (gang := pod.template.gang) and not pod.terminating:
+        if (gang := pod.template.gang) and GangMembers.counts(pod):
             members = self.gangs[gang]
-            del (members.bound if pod.node_name else members.pending)[pod.key]
+            members.remove(pod)
             if not members.bound and not members.pending:
                 del self.gangs[gang]
 

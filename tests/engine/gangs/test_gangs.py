@@ -201,16 +201,6 @@ def test_a_partly_bound_gang_goes_before_older_pods():
     assert (world.node_of("job-1"), world.node_of("older")) == ("n1", "")
 
 
-def test_members_that_succeeded_count_only_while_others_run():
-    finished = group("job", 3, status={"succeeded": 1})
-    world = World(*nodes(2), finished, member("job", 1), member("job", 2))
-    world.run()
-    assert bound(world, "job") == []
-    world.apply(member("job", 1, node="n0"))
-    world.run()
-    assert world.node_of("job-2")
-
-
 def test_members_beyond_the_minimum_bind_or_wait_on_their_own():
     world = World(*nodes(3), *gang("job", 4, cpu=4), group("job", 2))
     world.run()
@@ -236,16 +226,6 @@ def test_two_drivers_are_not_promised_the_same_room():
     world.now = world.engine.next_due()
     world.run()
     assert (world.now, len(bound(world, "b"))) == (60, 1)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_preemption_spares_a_running_gang(seed):
-    running = [member("job", i, cpu=4, node=f"n{i}") for i in range(2)]
-    loner = pod("loner", cpu=4, node="n2", priority=1)
-    world = World(*nodes(3), group("job", 2), *running, loner, seed=seed)
-    world.apply(pod("urgent", cpu=4, priority=10))
-    world.run()
-    assert world.victims() == ["loner"]
 
 
 def test_a_stuck_gang_is_not_retried_for_changes_that_cannot_help():

@@ -115,7 +115,7 @@ async def _list(
         resource = RESOURCES[kind]
         try:
             resource = await served_version(client, resource)
-            async for page in pages(client, resource, **resource.selectors):
+            async for page in pages(client, resource):
                 for item in page.items or ():
                     keep(kind, bytes(item))
         except ApiError as error:

@@ -37,12 +37,8 @@ def place_gang(
 
 def missing_members(gang: str, cluster: Cluster) -> int | None:
     """How many more members must be bound, or None if the PodGroup does not exist."""
-    group, members = cluster.objects.pod_groups.get(gang), cluster.gangs.get(gang)
-    if group is None:
-        return None
-    bound = len(members.bound) if members else 0
-    # With no member bound, `succeeded` may be left over from an earlier run of the job.
-    return group.min_member - bound - (group.succeeded if bound else 0)
+    spare = cluster.spare_members(gang)
+    return spare and -spare
 
 
 def bound_together(pod: Pod, profile: Profile, cluster: Cluster) -> int | None:

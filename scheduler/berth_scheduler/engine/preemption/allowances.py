@@ -1,4 +1,4 @@
-"""Which would-be victims exceed an allowance: a disruption budget's, or a running gang's."""
+"""Which would-be victims exceed a disruption budget."""
 
 from collections.abc import Iterable
 
@@ -102,15 +102,3 @@ def disruption_allowances(cluster: Cluster) -> tuple[Allowances, list[tuple[Pod,
         if (pod := cluster.pods.get(f"{budget.namespace}/{name}"))
     ]
     return allowances, counted
-
-
-def gang_allowances(cluster: Cluster) -> Allowances:
-    """A running gang can spare the members above its minimum."""
-    pod_index = cluster.pod_index
-    sets = []
-    for key, members in cluster.gangs.items():
-        group = cluster.objects.pod_groups.get(key)
-        if group and (spare := len(members.bound) + group.succeeded - group.min_member) >= 0:
-            templates = {pod.template for pod in members.bound.values()}
-            sets.append(([pod_index.id_of(template) for template in templates], spare))
-    return Allowances(pod_index.id_limit, sets)

@@ -1,4 +1,4 @@
-"""Finds the node where evicting lower-priority pods hurts least, trying all nodes at once."""
+"""Finds the node where evictions hurt least, trying all nodes at once. A policy says who may go."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from berth_scheduler.engine.filtering import Filters, unavailable
-from berth_scheduler.engine.preemption.allowances import (
-    disruption_allowances,
-    gang_allowances,
-    ranks,
-)
+from berth_scheduler.engine.preemption.allowances import disruption_allowances, ranks
+from berth_scheduler.engine.preemption.gang_costs import GangCosts
 from berth_scheduler.engine.scoring import any_of
 from berth_scheduler.framework.contract import Plugin
+from berth_scheduler.framework.victim_policy import VictimPolicy, VictimSets
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
@@ -42,7 +40,7 @@ class NoCandidate(NamedTuple):
 
 
 class _Evictable:
-    """The pods below a priority on some nodes, as flat arrays: by node, most important first."""
+    """The eligible pods on some nodes, as flat arrays: by node, most important first."""
 
     def __init__(self, ranking: Ranking, rows: Rows, lower: Mask) -> None:
         self._ranking = ranking
@@ -68,6 +66,12 @@ class _Evictable:
         priorities: Numbers = self._ranking.priorities.take(self._cells[places])
         return priorities
 
+    def gang_costs(self, cluster: Cluster) -> GangCosts | None:
+        """None if no pod here is in a gang."""
+        if cluster.gangs and (gangs := self._ranking.gangs.take(self._cells)).any():
+            return GangCosts(self.positions, gangs, self.pod, cluster)
+        return None
+
     def start_times(self, places: Rows) -> Numbers:
         times: Numbers = self._ranking.start_times.take(self._cells[places])
         return times
@@ -82,7 +86,7 @@ def awaits_victims(pod: Pod, cluster: Cluster) -> bool:
 
 
 def preempt(
-    filters: Filters, evictable: Mask, cluster: Cluster, rng: Random
+    filters: Filters, evictable: Mask, policy: VictimPolicy, cluster: Cluster, rng: Random
 ) -> Candidate | NoCandidate:
     """`evictable` has the nodes that were rejected for a reason that evictions could cure."""
     pod = filters.pod
@@ -95,12 +99,12 @@ def preempt(
 
     rows = np.flatnonzero(evictable)
     reasons = Counter({_NOT_HELPFUL: len(evictable) - len(rows), _NO_VICTIMS: len(rows)})
-    if not len(rows) or min(cluster.pod_index.priorities, default=pod.priority) >= pod.priority:
+    if not len(rows) or not policy.any_eligible(pod, cluster):
         return NoCandidate(unavailable(len(evictable), reasons))
     ranking = cluster.ranking()
-    lower = ranking.priorities[rows] < pod.priority
+    lower = policy.eligible(pod, rows, cluster)
     if pod.gang:
-        _spare_own_gang(pod, rows, lower, cluster)
+        _spare_own_gang(pod, rows, lower, policy, cluster)
     some = lower.any(axis=1)
     reasons[_NO_VICTIMS] -= int(np.count_nonzero(some))
     if not some.any():
@@ -114,52 +118,61 @@ def preempt(
     verdict = filters.judge_view(emptied, nominated)
     if verdict.feasible_count:
         places = np.flatnonzero(verdict.feasible[lower_pods.positions])
-        breaches = _breaches(lower_pods, cluster)
-        victims = _victims(lower_pods, places, breaches, filters, emptied, nominated)
+        over_budget, gangs = _over_budget(lower_pods, cluster), lower_pods.gang_costs(cluster)
+        places = _in_order_of_return(lower_pods, places, over_budget, gangs)
+        victims = _victims(lower_pods, places, filters, emptied, nominated)
         if len(victims):
-            return _choose(lower_pods, victims, breaches, cluster, rng)
+            sets = VictimSets(
+                np.flatnonzero(np.diff(lower_pods.positions[victims], prepend=-1)),
+                lower_pods.priorities(victims),
+                over_budget[victims],
+                gangs.pods_stopped(victims) if gangs else np.ones(len(victims)),
+            )
+            return _choose(lower_pods, victims, sets, policy, cluster, rng)
     report = verdict.report()
     message = unavailable(len(evictable), reasons + report.reasons)
     return NoCandidate(message, frozenset(report.plugins))
 
 
-def _spare_own_gang(pod: Pod, rows: Rows, lower: Mask, cluster: Cluster) -> None:
+def _spare_own_gang(
+    pod: Pod, rows: Rows, lower: Mask, policy: VictimPolicy, cluster: Cluster
+) -> None:
     members = cluster.gangs.get(pod.gang)
     for member in members.bound.values() if members else ():
-        if member.priority < pod.priority and not member.template.mirror:
+        if policy.allows(pod, member.template) and not member.template.mirror:
             row = cluster.nodes.row_of(member.node_name)
             if row is not None:
                 lower[rows == row, cluster.ranking().pods[row].index(member)] = False
 
 
-def _breaches(lower_pods: _Evictable, cluster: Cluster) -> tuple[Mask, Mask]:
-    """Which pods' loss would exceed a disruption budget, and which would break a gang."""
+def _over_budget(lower_pods: _Evictable, cluster: Cluster) -> Mask:
     budgets, counted = disruption_allowances(cluster)
     exempt = [
         (place, number)
         for pod, number in counted
         if (place := lower_pods.place_of(pod, cluster.nodes.row_of(pod.node_name))) is not None
     ]
-    return (
-        budgets.exceeded(lower_pods.positions, lower_pods.ids, exempt),
-        gang_allowances(cluster).exceeded(lower_pods.positions, lower_pods.ids),
-    )
+    return budgets.exceeded(lower_pods.positions, lower_pods.ids, exempt)
+
+
+def _in_order_of_return(
+    lower_pods: _Evictable, places: Rows, over_budget: Mask, gangs: GangCosts | None
+) -> Rows:
+    """By node, with the pods whose loss would cost most first: they get first chance to stay."""
+    if not (gangs or over_budget.any()):
+        return places
+    keys = [-lower_pods.priorities(places), ~over_budget[places], lower_pods.positions[places]]
+    return places[np.lexsort([-gangs.each_alone()[places], *keys] if gangs else keys)]
 
 
 def _victims(
     lower_pods: _Evictable,
     places: Rows,
-    breaches: tuple[Mask, Mask],
     filters: Filters,
     view: Nodes,
     nominated: PodDelta | None,
 ) -> Rows:
     """Put pods back, the k-th of every node at once. Those that leave no room are the victims."""
-    over_budget, breaks_gang = breaches
-    if over_budget.any() or breaks_gang.any():
-        places = places[
-            np.lexsort((~breaks_gang[places], ~over_budget[places], lower_pods.positions[places]))
-        ]
     turns = ranks(lower_pods.positions[places]).astype(
         np.uint16
     )  # Small integers sort in linear time.
@@ -180,19 +193,14 @@ def _victims(
 def _choose(
     lower_pods: _Evictable,
     victims: Rows,
-    breaches: tuple[Mask, Mask],
+    sets: VictimSets,
+    policy: VictimPolicy,
     cluster: Cluster,
     rng: Random,
 ) -> Candidate:
-    positions, priorities = lower_pods.positions[victims], lower_pods.priorities(victims)
-    firsts = np.flatnonzero(np.diff(positions, prepend=-1))  # Each node's most important victim.
+    positions, firsts = lower_pods.positions[victims], sets.firsts
     best = np.arange(len(firsts))
-    for cost in (
-        *(np.add.reduceat(breach[victims].astype(np.intp), firsts) for breach in breaches),
-        priorities[firsts],
-        np.add.reduceat(priorities + 2**31, firsts),
-        np.diff(firsts, append=len(victims)),
-    ):
+    for cost in policy.costs(sets):
         best = best[cost[best] == cost[best].min()]
     started = lower_pods.start_times(victims[firsts[best]])
     latest = best[started == started.max()]
