@@ -13,10 +13,10 @@ from berth_scheduler.engine.attempt import Failure, attempt
 from berth_scheduler.errors import BerthError
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod_reader import read_pod
+from berth_scheduler.reviews import wire as reviews
 from berth_scheduler.state.cluster import Cluster
 from berth_webhook import checks, subject
 from berth_webhook.context import CheckContext, Live
-from berth_webhook.server import review as reviews
 from berth_webhook.server.extra_objects import ExtraObjects
 from berth_webhook.server.metrics import WebhookMetrics
 from berth_webhook.server.reviewer import Reviewer
