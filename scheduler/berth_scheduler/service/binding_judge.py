@@ -25,6 +25,7 @@ from berth_scheduler.state.bounded_cache import BoundedCache
 _WATCH_LAG_SECONDS = 0.1
 # A ruling makes at most two reads, and the API server waits one second for it.
 _READ_SECONDS = 0.35
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # A scheduler that wants a node for this long, with no pod arriving there, has seen all that Berth
 # has. It counts room differently, and the kubelet will settle which of the two is right.
 INSISTING_SECONDS = 30.0
@@ -162,7 +163,7 @@ class BindingJudge:
             return []
         # From the server's cache, which has an index by node, and no older than what we know.
         params = {
-            "fieldSelector": f"spec.nodeName={node_name},status.phase!=Succeeded,status.phase!=Failed",
+            "fieldSelector": f"spec.nodeName={node_name},{_UNFINISHED}",
             "resourceVersion": self._mirror.watches[Kind.POD].version,
             "resourceVersionMatch": "NotOlderThan",
         }
