@@ -33,7 +33,13 @@ spec:
           expr: sum(increase(berth_overcommit_races_total{job="berth-scheduler"}[15m])) > 0
           labels: {severity: warning}
           annotations:
-            summary: Berth and another scheduler gave away the same room. Give each its own nodes.
+            summary: Berth and another scheduler gave away the same room.
+        - alert: BerthIsNotAskedAboutBindings
+          expr: sum(rate(berth_unreviewed_binds_total{job="berth-scheduler"}[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Other schedulers bind unchecked. The API server may not reach berth-admission.
     - name: berth-webhook
       rules:
         - alert: BerthWebhookIsDown

@@ -15,6 +15,7 @@ LEADER = 'leader_election_master_status{job="berth-scheduler", instance="%s"}'
 ATTEMPTS = 'scheduler_schedule_attempts_total{job="berth-scheduler", result="%s"}'
 WRITES = 'berth_api_writes_total{job="berth-scheduler", code="%s"}'
 RACES = 'berth_overcommit_races_total{job="berth-scheduler"}'
+UNREVIEWED = 'berth_unreviewed_binds_total{job="berth-scheduler"}'
 UP = 'up{job="berth-webhook", instance="%s"}'
 SYNCED = 'berth_webhook_state_synced{job="berth-webhook"}'
 EXPIRY = 'berth_webhook_certificate_expiry_timestamp_seconds{job="berth-webhook"}'
@@ -35,6 +36,7 @@ HISTORIES = {
         {WRITES % "409": "0+50x20", WRITES % "500": "0+1x20", WRITES % "201": "0+49x20"},
     ),
     "BerthRacesAnotherScheduler": ({RACES: "0x15 1x4"}, {RACES: "0 3x19"}),
+    "BerthIsNotAskedAboutBindings": ({UNREVIEWED: "0+2x20"}, {UNREVIEWED: "0x17 9x2"}),
     "BerthWebhookIsDown": (
         {UP % "a": "0x20", UP % "b": "1x5 0x14"},
         {UP % "a": "0x20", UP % "b": "1x20"},

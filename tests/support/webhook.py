@@ -54,11 +54,11 @@ class Webhook:
     def metric(self, name, **labels):
         return metric(self.metrics_port, f"berth_webhook_{name}", **labels)
 
-    def post(self, trusting=None, **options):
+    def post(self, trusting=None, path="/validate", **options):
         """One call on a connection of its own."""
         tls = ssl.create_default_context(cadata=(trusting or self.bundle).decode())
         with urllib3.HTTPSConnectionPool("127.0.0.1", self.port, ssl_context=tls) as pool:
-            return pool.request("POST", "/validate", retries=False, timeout=60, **options)
+            return pool.request("POST", path, retries=False, timeout=60, **options)
 
     def judge(self, item, **request):
         response = self.post(json=review(item, **request))

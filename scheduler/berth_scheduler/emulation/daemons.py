@@ -6,7 +6,6 @@ has filled the node. The same goes for the room of a pod that the DaemonSet is a
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -149,9 +148,8 @@ class ExpectedDaemons:
     def _keep_room(self, key: str, name: str, until: float) -> None:
         cluster, real = self._cluster, self._pending.get((key, name))
         template = real.template if real else self._likely_template(key)
-        # No pod's name has a space. With no labels, it cannot be taken for a gang's member.
-        unique = f"{key} on {name}"
-        pod = Pod(unique, unique, template.namespace, unique, MappingProxyType({}), template)
+        unique = f"{key} on {name}"  # No pod's name has a space.
+        pod = Pod(unique, unique, template.namespace, unique, template.labels, template)
         node = cluster.node(name)
         assert node
         if template.spec.opaque or (real and real.nominated) or conflicts(pod, node, cluster):

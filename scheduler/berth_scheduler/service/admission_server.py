@@ -18,7 +18,6 @@ from berth_scheduler.kube.client import JSON
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.peer import FORWARDED, PeerClient
 from berth_scheduler.kube.tasks import until_one_ends
-from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.wire import convert
 from berth_scheduler.reviews import wire
 from berth_scheduler.reviews.https import https_config
@@ -131,7 +130,7 @@ class AdmissionServer:
     async def _mutate(self, request: wire.ReviewRequest) -> bytes:
         patch = []
         if request.object and self._leadership.leading() and not self._leadership.stopping():
-            knows_gangs = not self._mirror.watches[Kind.POD_GROUP].absent
-            patch = move(request.object, self._served, knows_gangs=knows_gangs)
+            watches = self._mirror.watches
+            patch = move(request.object, self._served, lambda kind: not watches[kind].absent)
         self._metrics.moves["moved" if patch else "left"].inc()
         return wire.encode(request.uid, patch=patch)

@@ -43,6 +43,26 @@ def test_a_pinned_template_is_admitted_with_a_warning(webhook):
     assert webhook.health("livez") == 200
 
 
+def test_with_a_token_only_its_path_is_heard_and_the_token_can_be_replaced(processes, tmp_path):
+    first, second, file = "a" * 32, "b" * 64, tmp_path / "token"
+    file.write_bytes(f"\ufeff{first}\r\n".encode())
+    guarded = Webhook(processes, f"--token-file={file}")
+
+    def status(path):
+        return guarded.post(path=path, json=review(PINNED)).status
+
+    assert [status(f"/validate{rest}") for rest in ("", f"/{second}", "/%FF")] == [401] * 3
+    assert guarded.metric("reviews_total", result="unauthorized") == 3
+    assert guarded.metric("findings_total") == 0
+    assert status(f"/validate/{first}") == 200
+    file.write_text("")
+    eventually(lambda: "still serving the previous token" in guarded.process.output())
+    assert (status("/validate"), status(f"/validate/{first}")) == (401, 200)
+    file.write_text(second)
+    eventually(lambda: status(f"/validate/{second}") == 200)
+    assert status(f"/validate/{first}") == 401
+
+
 def test_a_name_cannot_break_the_line(webhook):
     (warning,) = webhook.judge(deployment("a\n\x1b[2J" + "b" * 5000, node="n1"))["warnings"]
     assert warning.isprintable()
