@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth_scheduler.engine.filtering import Filters, Verdict, unavailable
+from berth_scheduler.engine.gangs.topology import closest
 from berth_scheduler.engine.preemption.search import Candidate, preempt
 from berth_scheduler.engine.scoring import any_of, best_rows
 from berth_scheduler.framework.contract import Plugin
@@ -79,4 +80,6 @@ def candidates(
     row = cluster.nodes.row_of(pod.nominated) if pod.nominated else None
     if row is not None and (feasible is None or feasible[row]):
         return np.array([row])
+    if pod.template.gang and profile.honours_gangs:
+        feasible = closest(pod, feasible, cluster)
     return best_rows(profile, pod, cluster.nodes, feasible)

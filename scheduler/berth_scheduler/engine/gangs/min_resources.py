@@ -1,47 +1,79 @@
 """A PodGroup's `minResources`: room for members yet to be made, such as Spark's executors."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
+from berth_scheduler.framework.gang_domain import outside_domain
+from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.quantity import is_scalar
 from berth_scheduler.model.requests import CORE_RESOURCES
-from berth_scheduler.plugins.shared.node_matching import cordoned, tainted
+from berth_scheduler.plugins.shared.node_matching import cordoned, tainted, unwanted
+from berth_scheduler.state.arrays import Mask
 from berth_scheduler.state.cluster import Cluster
 
 
-def outstanding(gang: str, cluster: Cluster) -> Counter[str]:
-    """The part of `minResources` that the gang's bound members do not cover."""
-    group, members = cluster.objects.pod_groups.get(gang), cluster.gangs.get(gang)
-    if not (group and group.min_resources and members and members.bound):
-        return Counter()
-    left = Counter(group.min_resources)
-    for spec, count in Counter(pod.spec for pod in members.bound.values()).items():
+def uncovered(group: PodGroup, members: Iterable[Pod]) -> Counter[str]:
+    """The part of `minResources` that these members do not cover."""
+    left = Counter(
+        {
+            name: amount
+            for name, amount in group.min_resources.items()
+            if name == "pods" or name in CORE_RESOURCES or is_scalar(name)
+        }
+    )
+    for spec, count in Counter(pod.spec for pod in members).items() if left else ():
         left.subtract({name: count * n for name, n in {"pods": 1, **spec.requests.held}.items()})
     return +left
 
 
-def shortfall(gang: str, members: Sequence[Pod], promised: Iterable[str], cluster: Cluster) -> str:
-    """Say which resources the cluster lacks, on top of what it owes to the `promised` gangs."""
+def outstanding(gang: str, cluster: Cluster) -> Counter[str]:
+    """What a gang that has started is still owed."""
+    group, members = cluster.objects.pod_groups.get(gang), cluster.gangs.get(gang)
+    if not (group and members and members.bound):
+        return Counter()
+    return uncovered(group, members.bound.values())
+
+
+def shortfall(
+    gang: str, promised: Iterable[str], cluster: Cluster, within: Mask | None = None
+) -> str:
+    """Say which resources are lacking, on top of what is owed to the `promised` gangs.
+
+    Call it in the trial that places the members. `within` is the domain that is being tried.
+    """
     needs = outstanding(gang, cluster)
     if not needs:
         return ""
-    owed = sum((outstanding(other, cluster) for other in promised if other != gang), Counter[str]())
-    nodes = cluster.nodes
-    uncordoned = ~cordoned(nodes)
-    tolerated = np.zeros(len(nodes), np.bool_)
-    for tolerations in {pod.spec.tolerations for pod in members}:
-        mask = tainted(nodes, tolerations)
-        tolerated |= True if mask is None else ~mask
+    owed = {other: outstanding(other, cluster) for other in promised if other != gang}
     short = []
     for name, amount in sorted(needs.items()):
-        if name == "pods" or name in CORE_RESOURCES or is_scalar(name):
-            # A Spark driver asks for no GPU and tolerates no GPU node's taint, but its executors
-            # will do both. So taints count only for resources that a present member asks for.
-            foreign = is_scalar(name) and not any(name in pod.requests for pod in members)
-            usable = uncordoned if foreign else uncordoned & tolerated
-            if np.maximum(nodes.free(name), 0)[usable].sum() < amount + owed[name]:
-                short.append(name)
+        usable = _usable(gang, name, cluster) & (True if within is None else within)
+        rivals = [
+            debt[name]
+            for other, debt in owed.items()
+            if debt[name] and (usable & _usable(other, name, cluster)).any()
+        ]
+        if np.maximum(cluster.nodes.free(name), 0)[usable].sum() < amount + sum(rivals):
+            short.append(name)
     return f"too little {' and '.join(short)} is free for its minResources" if short else ""
+
+
+def _usable(gang: str, resource: str, cluster: Cluster) -> Mask:
+    """The nodes whose labels and taints admit a member that asks for the resource."""
+    nodes, members = cluster.nodes, cluster.gangs[gang]
+    allowed = ~cordoned(nodes)
+    for outside, _ in outside_domain(cluster.objects.pod_groups.all[gang], nodes):
+        allowed &= ~outside
+    specs = {pod.spec for pod in (*members.bound.values(), *members.pending.values())}
+    askers = {spec for spec in specs if resource in spec.requests.held}
+    # A Spark driver asks for no GPU and may not run on a GPU node, but its executors will.
+    if not askers and is_scalar(resource):
+        return allowed
+    admitted = np.zeros(len(nodes), np.bool_)
+    for spec in askers or specs:
+        barred, repelled = unwanted(nodes, spec.node_rules), tainted(nodes, spec.tolerations)
+        admitted |= ~barred if repelled is None else ~(barred | repelled)
+    return allowed & admitted

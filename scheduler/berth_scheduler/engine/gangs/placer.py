@@ -1,6 +1,6 @@
 """The search for a gang's nodes: a few strategies, each played in a trial."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -9,21 +9,35 @@ from msgspec.structs import replace
 
 from berth_scheduler.engine.attempt import Failure, attempt
 from berth_scheduler.engine.filtering import Filters
-from berth_scheduler.engine.gangs.min_resources import shortfall
-from berth_scheduler.engine.gangs.victims import Assignment, fits, spare_victims, still_fit
+from berth_scheduler.engine.gangs.min_resources import shortfall, uncovered
+from berth_scheduler.engine.gangs.roles import Roles
+from berth_scheduler.engine.gangs.topology import (
+    DomainRoom,
+    copies,
+    levels,
+    mutual_affinity,
+    occupied,
+)
+from berth_scheduler.engine.gangs.victims import (
+    Assignment,
+    fits,
+    spare_victims,
+    still_fit,
+    victims_cost,
+)
 from berth_scheduler.engine.placing import Placement, place
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod, Spec
-from berth_scheduler.state.arrays import Mask, Numbers
+from berth_scheduler.state.arrays import Mask
 from berth_scheduler.state.cluster import Cluster
 
-MAX_DOMAINS = 32
-"""The most racks, zones or the like to try for members that must stay together."""
 MAX_RETRY_ATTEMPTS = 3000
-"""No further strategy is begun after this many attempts."""
+"""After this many attempts at one level, only its last resorts are tried."""
+MAX_COMPARING_ATTEMPTS = 256
+"""After this many, a level that has given a placement is not searched for cheaper victims."""
 
 
 class GangPlacement(NamedTuple):
@@ -33,7 +47,7 @@ class GangPlacement(NamedTuple):
     failures: dict[str, Failure | PluginError]
     """By pod key, for each member that got no node."""
     objection: str = ""
-    """Why the gang cannot start, although enough members have a node."""
+    """Why the gang cannot start, whatever the number of members that have a node."""
 
     @property
     def enough(self) -> bool:
@@ -48,9 +62,12 @@ class _Strategy(NamedTuple):
     preempts: bool
     best_fit: bool
     """Take the node with the least room to spare, whatever the scores."""
-    confined: frozenset[str] = frozenset()
-    """The keys of the members that may use only the nodes of `domain`."""
     domain: Mask | None = None
+    """The nodes that members may use."""
+    confined: frozenset[str] = frozenset()
+    """The keys of the members that have affinity to each other, and may use only `inner`."""
+    inner: Mask | None = None
+    last_resort: bool = False
 
 
 class GangPlacer:
@@ -67,6 +84,8 @@ class GangPlacer:
         rng: Random,
     ) -> None:
         self._gang = gang
+        self._group = group = cluster.objects.pod_groups.all[gang]
+        self._bound = list(cluster.gangs[gang].bound.values())
         self._needed = needed
         self._promised = promised
         self._profiles = profiles
@@ -81,38 +100,91 @@ class GangPlacer:
         self._varied = len(specs) > 1
         rank = {spec: self._places(pod) for spec, pod in specs.items()} if self._varied else {}
         # The members with the fewest places go first, or a small one could take a large one's room.
-        self._members = sorted(members, key=lambda pod: rank.get(pod.spec, ()))
+        members = sorted(members, key=lambda pod: rank.get(pod.spec, ()))
+        self._roles = Roles(group, members, self._bound, needed)
+        self._unfilled = self._roles.unfilled()
+        """In the present trial."""
+        if len(members) > needed and (essential := self._roles.essential(members)):
+            members.sort(key=lambda pod: pod.key not in essential)
+        self._members = members
+        self._nearest: tuple[GangPlacement, _Strategy] | None = None
 
     def search(self, may_preempt: bool) -> GangPlacement:
-        """The first placement that is enough or, if none is, the largest one without victims."""
-        best: GangPlacement | None = None
-        for preempts in (False, True) if may_preempt and self._outranks_some() else (False,):
-            self._attempts = 0
-            for strategy in self._strategies(preempts):
-                found = self._try(strategy)
-                if found.enough:
+        """A placement that is enough or, if none is, the largest one without victims."""
+        if objection := self._group.problem or self._roles.lacking:
+            return GangPlacement(self._needed, [], {}, objection)
+        for preempts in (False, True) if may_preempt and self._may_evict() else (False,):
+            # Of equal costs the first is taken, which is in the narrowest and tightest domain.
+            options = []
+            for found in self._placements_found(preempts):
+                if not found.victims:
                     return found
-                if best is None or (
-                    not preempts and len(found.assignments) > len(best.assignments)
-                ):
-                    best = found
-                elif preempts:
-                    best.failures.update(
-                        (key, _with_plugins_of(best.failures[key], failure))
-                        for key, failure in found.failures.items()
-                        if key in best.failures
-                    )
-                if self._attempts > MAX_RETRY_ATTEMPTS:
+                options.append(found)
+            if len(options) == 1:
+                return options[0]
+            if options:
+                policy = self._profile(self._members[0]).victim_policy
+                return min(options, key=lambda o: victims_cost(o.victims, policy, self._cluster))
+        assert self._nearest
+        return self._explained(*self._nearest)
+
+    def _placements_found(self, preempts: bool) -> Iterator[GangPlacement]:
+        for strategies in self._levels(preempts):
+            self._attempts, succeeded = 0, False
+            for strategy in strategies:
+                if succeeded and self._attempts > MAX_COMPARING_ATTEMPTS:
                     break
-        assert best
-        return best
+                if self._attempts > MAX_RETRY_ATTEMPTS and not strategy.last_resort:
+                    continue
+                if (found := self._try(strategy)).enough:
+                    succeeded = True
+                    yield found
+                else:
+                    self._note_failure(found, strategy)
+
+    def _note_failure(self, found: GangPlacement, strategy: _Strategy) -> None:
+        def merit(found: GangPlacement, strategy: _Strategy) -> tuple[int, float]:
+            # A failure has no reason for the nodes that its trial left out, so the widest is best.
+            nodes = strategy.domain if strategy.inner is None else strategy.inner
+            return len(found.assignments), np.inf if nodes is None else float(nodes.sum())
+
+        if self._nearest and strategy.preempts:
+            failures = self._nearest[0].failures
+            failures.update(
+                (key, _with_plugins_of(failures[key], failure))
+                for key, failure in found.failures.items()
+                if key in failures
+            )
+        elif not self._nearest or merit(found, strategy) > merit(*self._nearest):
+            self._nearest = found, strategy
+
+    def _explained(self, found: GangPlacement, strategy: _Strategy) -> GangPlacement:
+        """Say that the counts are those of one domain, if they are."""
+        required = self._group.required_topology
+        if not required or strategy.domain is None or not found.assignments:
+            return found
+        labels = found.assignments[0].node.labels
+        nearest = ", ".join(f"{label}={labels[label]}" for label in required)
+        note = f"No domain of its required topology holds it; the nearest is {nearest}"
+        if found.objection:
+            return found._replace(objection=f"{found.objection.removesuffix('.')}. {note}")
+        failures = {
+            key: each._replace(message=f"{each.message} {note}.")
+            if isinstance(each, Failure)
+            else each
+            for key, each in found.failures.items()
+        }
+        return found._replace(failures=failures)
 
     def _profile(self, pod: Pod) -> Profile:
         return self._profiles[pod.spec.scheduler_name]
 
-    def _outranks_some(self) -> bool:
-        lowest = min(self._cluster.pod_index.priorities, default=2**31)
-        return any(pod.priority > lowest and pod.spec.may_preempt for pod in self._members)
+    def _may_evict(self) -> bool:
+        return any(
+            pod.spec.may_preempt
+            and self._profile(pod).victim_policy.any_eligible(pod, self._cluster)
+            for pod in {pod.spec: pod for pod in self._members}.values()
+        )
 
     def _feasible(self, pod: Pod) -> Mask:
         try:
@@ -120,43 +192,50 @@ class GangPlacer:
         except PluginError:  # The member's own attempt reports the error.
             return np.zeros(len(self._cluster.nodes), np.bool_)
 
-    def _copies(self, pod: Pod, room: Callable[[str], Numbers]) -> Numbers:
-        """How many such pods each node has the resources for, as a fraction."""
-        shares = [room(name) / amount for name, amount in {"pods": 1, **pod.requests}.items()]
-        return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
-
     def _places(self, pod: Pod) -> tuple[float, ...]:
         """How many such pods the feasible nodes can take. The second number breaks ties."""
-        copies = self._copies(pod, self._cluster.nodes.free)
-        return float(np.floor(copies)[self._feasible(pod)].sum()), float(copies.sum())
+        room = copies(pod.requests, self._cluster.nodes.free)
+        return float(np.floor(room)[self._feasible(pod)].sum()), float(room.sum())
 
-    def _strategies(self, preempts: bool) -> Iterator[_Strategy]:
-        fittings = (False, True) if self._varied and not preempts else (False,)
-        yield from (_Strategy(preempts, best_fit) for best_fit in fittings)
-        nodes = self._cluster.nodes
-        terms = {term for pod in self._members for term in pod.spec.pod_rules.affinity}
-        mutual = [term for term in terms if any(term.selects(p.labels) for p in self._members)]
-        if not mutual or not len(nodes):
-            return
-        # With affinity to each other, all members follow the first into its rack or zone, which
-        # may be too small. So try each domain of the narrowest key, the roomiest first.
-        key = max(
-            sorted(t.topology_key for t in mutual), key=lambda k: len(nodes.domains(k).values)
+    def _levels(self, preempts: bool) -> Iterator[Iterator[_Strategy]]:
+        """The strategies for each level of the topology, from the narrowest to the widest."""
+        group, cluster = self._group, self._cluster
+        room = DomainRoom(
+            self._members,
+            self._needed,
+            uncovered(group, ()),
+            self._profiles,
+            cluster,
+            preempts=preempts,
         )
-        mutual = [term for term in mutual if term.topology_key == key]
-        confined = [
-            pod
-            for pod in self._members
-            if any(t.selects(pod.labels) or t in pod.spec.pod_rules.affinity for t in mutual)
-        ]
-        copies = np.floor(self._copies(confined[0], nodes.allocatable if preempts else nodes.free))
-        if not preempts and (feasible := self._feasible(confined[0])).any():
-            copies *= feasible
-        codes = nodes.domains(key).codes.copy()
-        room = np.bincount(codes, copies * (codes != 0))
-        keys = frozenset(pod.key for pod in confined)
-        for code in np.argsort(-room, kind="stable")[: min(MAX_DOMAINS, np.count_nonzero(room))]:
-            yield from (_Strategy(preempts, best_fit, keys, codes == code) for best_fit in fittings)
+        *preferred, required = levels(group)
+        for labels in preferred:
+            if not self._bound:
+                yield self._strategies(room.domains(labels, None, insist=False), preempts)
+            elif (home := occupied(group.key, labels, cluster.nodes)).any():
+                yield self._strategies([home], preempts)
+        # Once a member is bound, the filters keep the rest in its required domain.
+        domains = room.domains(required, None, insist=True) if required and not self._bound else []
+        yield self._strategies(domains or [None], preempts)
+
+    def _strategies(self, domains: Sequence[Mask | None], preempts: bool) -> Iterator[_Strategy]:
+        fittings = (False, True) if self._varied and not preempts else (False,)
+        mutual = None if self._bound else mutual_affinity(self._members, self._cluster.nodes)
+        confined, room = frozenset[str](), None
+        if mutual and domains:
+            confined = frozenset(pod.key for pod in mutual.members)
+            needed = max(1, self._needed - (len(self._members) - len(confined)))
+            room = DomainRoom(
+                mutual.members, needed, {}, self._profiles, self._cluster, preempts=preempts
+            )
+        for domain in domains:
+            inners = room.domains([mutual.label], domain, insist=True) if mutual and room else []
+            for number, inner in enumerate([*inners, None], start=1):
+                last = domain is domains[-1] and number >= len(inners)
+                for best_fit in fittings:
+                    yield _Strategy(
+                        preempts, best_fit, domain, confined, inner, last and not best_fit
+                    )
 
     def _try(self, strategy: _Strategy) -> GangPlacement:
         profiles, cluster = self._profiles, self._cluster
@@ -164,10 +243,12 @@ class GangPlacer:
             found = self._assign_all(strategy)
             if not found.enough:
                 return found
+            if objection := self._unfilled_role(found):
+                return found._replace(objection=objection)
             fewer = found.assignments
             if sum(bool(assignment.victims) for assignment in fewer) > 1:
                 fewer = spare_victims(fewer, self._placements, profiles, cluster, self._rng)
-            if objection := shortfall(self._gang, self._members, self._promised, cluster):
+            if objection := shortfall(self._gang, self._promised, cluster, strategy.domain):
                 return found._replace(objection=objection)
         if not found.victims:
             return found
@@ -180,10 +261,19 @@ class GangPlacer:
             return found._replace(objection="a member depends on a pod that another would evict")
         return found
 
+    def _unfilled_role(self, found: GangPlacement) -> str:
+        for pod in self._members:
+            if self._unfilled[role := self._roles.of(pod)] > 0 and pod.key in found.failures:
+                failure = found.failures[pod.key]
+                cause = failure.message if isinstance(failure, Failure) else failure
+                return f"it cannot start without {role}, for which {cause}"
+        return ""
+
     def _assign_all(self, strategy: _Strategy) -> GangPlacement:
         found = GangPlacement(self._needed, [], {})
         self._runners_up = None
         self._placements.clear()
+        self._unfilled = self._roles.unfilled()
         waiting = self._members
         # A member may need another member beside it. So those that fail get another round, for as
         # long as each round places someone.
@@ -206,8 +296,13 @@ class GangPlacer:
             result: Assignment | Failure | PluginError | None = (
                 known.get(_likeness(pod) if hopeless else pod.template) if shares else None
             )
-            result = result or self._assign(pod, strategy, len(found.assignments) < self._needed)
+            role = self._roles.of(pod)
+            # Nobody is evicted for a member that the gang can start without.
+            spoken_for = len(found.assignments) + (+self._unfilled).total()
+            wanted = self._unfilled[role] > 0 or spoken_for < self._needed
+            result = result or self._assign(pod, strategy, wanted)
             if isinstance(result, Assignment):
+                self._unfilled[role] -= 1
                 found.assignments.append(result)
                 known.clear()
                 continue
@@ -216,17 +311,18 @@ class GangPlacer:
                 known[pod.template] = known[_likeness(pod)] = result
 
     def _assign(
-        self, pod: Pod, strategy: _Strategy, below_minimum: bool
+        self, pod: Pod, strategy: _Strategy, wanted: bool
     ) -> Assignment | Failure | PluginError:
         profile, cluster = self._profile(pod), self._cluster
-        within = strategy.domain if pod.key in strategy.confined else None
+        inner = strategy.inner if pod.key in strategy.confined else None
+        within = strategy.domain if inner is None else inner
         self._attempts += 1
         victims: list[Pod] = []
         try:
             if strategy.best_fit:
                 within = self._tightest(pod, within)
             result = attempt(profile, pod, cluster, self._rng, within=within, may_preempt=False)
-            if isinstance(result, Failure) and strategy.preempts and below_minimum:
+            if isinstance(result, Failure) and strategy.preempts and wanted:
                 result, victims = self._preempt(pod, within)
             if isinstance(result, Failure):
                 return result
@@ -242,8 +338,8 @@ class GangPlacer:
         feasible = self._feasible(pod) if within is None else self._feasible(pod) & within
         if not feasible.any():
             return within
-        copies = self._copies(pod, self._cluster.nodes.free)
-        mask: Mask = feasible & (copies == copies[feasible].min())
+        room = copies(pod.requests, self._cluster.nodes.free)
+        mask: Mask = feasible & (room == room[feasible].min())
         return mask
 
     def _preempt(self, pod: Pod, within: Mask | None) -> tuple[Node | Failure, list[Pod]]:

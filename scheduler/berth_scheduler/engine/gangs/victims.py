@@ -9,8 +9,11 @@ import numpy as np
 from berth_scheduler.engine.attempt import attempt
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.engine.placing import Placement, place, release
+from berth_scheduler.engine.preemption.allowances import disruption_allowances
+from berth_scheduler.engine.preemption.gang_costs import GangCosts
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
+from berth_scheduler.framework.victim_policy import VictimPolicy, VictimSets
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
@@ -46,6 +49,23 @@ def still_fit(
         except PluginError:
             return False
     return True
+
+
+def victims_cost(victims: list[Pod], policy: VictimPolicy, cluster: Cluster) -> list[float]:
+    """The policy's costs of evicting them all, as if they were on one node."""
+    victims = sorted(victims, key=lambda victim: -victim.priority)
+    positions = np.zeros(len(victims), np.intp)
+    ids = np.array([cluster.pod_index.id_of(victim.template) for victim in victims])
+    gangs = GangCosts(
+        positions, np.array([hash(v.gang) for v in victims]), victims.__getitem__, cluster
+    )
+    sets = VictimSets(
+        positions[:1],
+        np.array([victim.priority for victim in victims], np.float64),
+        disruption_allowances(cluster)[0].exceeded(positions, ids),
+        gangs.pods_stopped(np.arange(len(victims))),
+    )
+    return [float(cost[0]) for cost in policy.costs(sets)]
 
 
 def spare_victims(
