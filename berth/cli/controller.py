@@ -9,7 +9,7 @@ from berth.cli.options import Context, Kubeconfig
 
 def controller(
     certificates: Annotated[
-        bool, Option(help="Issue and renew the webhook's certificate, and keep its caBundle.")
+        bool, Option(help="Issue and renew the certificates, and keep each caBundle.")
     ] = True,
     certificate_hours: Annotated[
         float, Option(metavar="HOURS", help="How long each certificate is valid.")
@@ -20,7 +20,7 @@ def controller(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Keep the webhook's certificate and the status of PodGroups."""
+    """Keep admission's certificates and secret paths, and the status of PodGroups."""
     from berth_scheduler.controller.run import run_controller
 
     run_controller(

@@ -8,7 +8,11 @@ metadata: {name: berth-controller}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
-    resourceNames: [berth]
+    resourceNames: [berth, berth-scheduler]
+    verbs: [get, update]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [berth-scheduler]
     verbs: [get, update]
   - apiGroups: [""]
     resources: [pods]
@@ -26,7 +30,7 @@ metadata: {name: berth-controller, namespace: berth-system}
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [berth-webhook-tls]
+    resourceNames: [berth-scheduler-tls, berth-tokens, berth-webhook-tls]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

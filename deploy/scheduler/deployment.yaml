@@ -20,16 +20,52 @@ spec:
       containers:
         - name: berth
           image: berth
-          args: [run, "--metrics-listen=:10251"]
+          args:
+            - run
+            - --metrics-listen=:10251
+            # The pod's own address, since the leader publishes it for the standby to call.
+            - --admission-listen=[$(POD_IP)]:8443
+            - --tls-cert=/etc/berth/tls/tls.crt
+            - --tls-key=/etc/berth/tls/tls.key
+            - --tls-ca=/etc/berth/tls/ca.crt
+            - --token-file=/etc/berth/token/token
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           ports:
+            - {name: admission, containerPort: 8443}
             - {name: http, containerPort: 10251}
+          # Each call to a frozen replica costs another scheduler a second, so it soon gets none.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 5
-            timeoutSeconds: 3
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 2
+          # Calls keep coming until the Service has heard that this pod is leaving.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           # No limits: memory grows with the cluster, and a throttled leader renews late.
           resources:
             requests: {cpu: 200m, memory: 256Mi}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: token, mountPath: /etc/berth/token, readOnly: true}
+      volumes:
+        # Naming the keys holds the pod back until the controller has written them.
+        - name: tls
+          secret:
+            secretName: berth-scheduler-tls
+            items:
+              - {key: ca.crt, path: ca.crt}
+              - {key: tls.crt, path: tls.crt}
+              - {key: tls.key, path: tls.key}
+        - name: token
+          secret:
+            secretName: berth-tokens
+            items:
+              - {key: scheduler, path: token}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -39,16 +75,3 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/component: scheduler}
----
-# Only for finding the replicas' metrics.
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth-scheduler
-  namespace: berth-system
-  labels: {app.kubernetes.io/component: scheduler}
-spec:
-  clusterIP: None
-  selector: {app.kubernetes.io/name: berth, app.kubernetes.io/component: scheduler}
-  ports:
-    - {name: http, port: 10251, targetPort: http}

@@ -4,3 +4,5 @@ resources:
   - rbac.yaml
   - flowschema.yaml
   - deployment.yaml
+  - service.yaml
+  - registration.yaml

@@ -18,7 +18,7 @@ rules:
       - services
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [daemonsets, replicasets, statefulsets]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

@@ -26,6 +26,7 @@ spec:
             - --metrics-listen=:10252
             - --tls-cert=/etc/berth/tls/tls.crt
             - --tls-key=/etc/berth/tls/tls.key
+            - --token-file=/etc/berth/token/token
             # Calls keep coming until the Service has heard that this pod is leaving.
             - --drain-seconds=5
           ports:
@@ -39,6 +40,7 @@ spec:
             requests: {cpu: 100m, memory: 256Mi}
           volumeMounts:
             - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: token, mountPath: /etc/berth/token, readOnly: true}
       volumes:
         # Naming the keys holds the pod back until the controller has written them.
         - name: tls
@@ -47,6 +49,11 @@ spec:
             items:
               - {key: tls.crt, path: tls.crt}
               - {key: tls.key, path: tls.key}
+        - name: token
+          secret:
+            secretName: berth-tokens
+            items:
+              - {key: webhook, path: token}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,5 +1,5 @@
-# `berth controller` fills in caBundle. The sandbox registers this same file, with a URL in place
-# of the Service.
+# `berth controller` fills in caBundle and a secret path. The sandbox registers this same file, with
+# a URL in place of the Service.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -7,7 +7,7 @@ metadata:
 webhooks:
   - name: placement.berth-system.svc
     clientConfig:
-      service: {name: berth-webhook, namespace: berth-system, path: /validate, port: 443}
+      service: {name: berth-webhook, namespace: berth-system, port: 443}
     admissionReviewVersions: [v1]
     sideEffects: None
     # Advice must never stand between a user and the cluster.
@@ -49,7 +49,7 @@ webhooks:
       # These only copy templates that were already judged, and nobody reads their warnings. They
       # are known by user, since anyone can write an ownerReference.
       - name: not-from-a-built-in-controller
-        expression: >-
+        expression: |-
           !(request.userInfo.username in [
             'system:kube-controller-manager',
             'system:serviceaccount:kube-system:cronjob-controller',
@@ -65,7 +65,7 @@ webhooks:
       # A Scale has no template, so only the webhook can tell whether its workload is pinned. A
       # mirror pod is the kubelet's own. One expression with no list costs the API server least.
       - name: pinned-or-growing-or-one-per-node
-        expression: >-
+        expression: |-
           object.?spec.template.spec.nodeName.orValue('') != '' ||
           object.?spec.jobTemplate.spec.template.spec.nodeName.orValue('') != '' ||
           object.?spec.nodeName.orValue('') != '' &&

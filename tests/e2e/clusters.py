@@ -7,12 +7,15 @@ import urllib.request
 from contextlib import contextmanager
 
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from berth.sandbox import kubelet, sandbox
+from berth.sandbox.registrations import ServingFiles
 from tests.node import RealNode
 from tests.support import builders, eventually, free_port, kubectl, manifests
 from tests.support.cluster import Cluster, start_berth
 from tests.support.manifests import NAMESPACE, as_account
+from tests.support.service import Service
 
 # `make kind-up` writes it. The suite never reads the kubeconfig of whoever runs it.
 KIND_KUBECONFIG = manifests.ROOT / "build" / "kind.kubeconfig"
@@ -23,8 +26,9 @@ class Installed:
 
     static_pods = None
 
-    def __init__(self, kubeconfig):
+    def __init__(self, kubeconfig, namespace=NAMESPACE):
         self.kubeconfig = kubeconfig
+        self.namespace = namespace
 
     def kubectl(self, *args, **options):
         return kubectl(self.kubeconfig, *args, **options)
@@ -35,10 +39,10 @@ class Installed:
     def workers(self):
         return [node for node in self.get("nodes")["items"] if not node["spec"].get("taints")]
 
-    def wait_until_installed(self):
-        for component in ("controller", "scheduler", "webhook"):
+    def wait_until_installed(self, components=("controller", "scheduler", "webhook")):
+        for component in components:
             rollout = ("rollout", "status", f"deployment/berth-{component}", "--timeout=280s")
-            self.kubectl("-n", NAMESPACE, *rollout)
+            self.kubectl("-n", self.namespace, *rollout)
         eventually(self.warns)
 
     def warns(self):
@@ -46,14 +50,32 @@ class Installed:
         done = self.kubectl("create", "--dry-run=server", "-f", "-", input=pinned)
         return "Warning:" in done.stderr
 
+    def rules(self):
+        """Whether the API server asks about Bindings, and the leader answers."""
+        binding = {"metadata": {"name": "probe"}, "target": {"name": "probe"}}
+        path = "/api/v1/namespaces/default/pods/probe/binding?dryRun=All"
+        self.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(binding), check=False)
+        return self.total("scheduler", "berth_binding_reviews_total", result="allowed") > 0
+
+    def total(self, component, name, **labels):
+        """The sum of a metric over the replicas."""
+        return sum(
+            sample.value
+            for page in self.metrics(component)
+            for family in text_string_to_metric_families(page)
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
     def metrics(self, component):
         """The /metrics page of each replica."""
         selector = f"--selector=app.kubernetes.io/component={component}"
         pages = []
-        for pod in self.get("pods", "-n", NAMESPACE, selector)["items"]:
+        for pod in self.get("pods", "-n", self.namespace, selector)["items"]:
             ports = pod["spec"]["containers"][0]["ports"]
             port = next(each["containerPort"] for each in ports if each["name"] == "http")
-            path = f"/api/v1/namespaces/{NAMESPACE}/pods/{pod['metadata']['name']}:{port}/proxy"
+            name = pod["metadata"]["name"]
+            path = f"/api/v1/namespaces/{self.namespace}/pods/{name}:{port}/proxy"
             pages.append(self.kubectl("get", "--raw", f"{path}/metrics").stdout)
         return pages
 
@@ -90,33 +112,37 @@ class Simulated(Installed):
 
 @contextmanager
 def in_sandbox():
-    with Cluster() as plane:
+    with Cluster() as plane, Service() as admission:
         sandbox.start_simulator(plane, heartbeat_seconds=1)
         plane.start_controller_manager(
             "--node-monitor-grace-period=15s", "--node-monitor-period=1s"
         )
         plane.api.create_all(builders.node(f"node-{zone}", zone=zone) for zone in "abc")
 
-        address = f"127.0.0.1:{free_port()}"
-        manifests.apply_without_pods(plane, webhook_url=f"https://{address}/validate")
-        schedulers = [
-            sandbox.start_scheduler(
-                plane, as_account(plane, "scheduler"), f"--lease-namespace={NAMESPACE}"
-            )
-            for _ in range(2)
-        ]
+        webhook_port = free_port()
+        services = {"berth-webhook": webhook_port, "berth-admission": admission.port}
+        manifests.apply_without_pods(plane, services)
         health = f"--health-listen=127.0.0.1:{free_port()}"
         start_berth(plane.processes, "controller", as_account(plane, "controller"), health)
+
+        files, admission_ports = _mount(plane, "scheduler"), [free_port(), free_port()]
+        common = (as_account(plane, "scheduler"), f"--lease-namespace={NAMESPACE}")
+        schedulers = [
+            sandbox.start_scheduler(plane, *common, *files.scheduler_flags(port))
+            for port in admission_ports
+        ]
         ports = {
             "scheduler": [each.metrics_port for each in schedulers],
-            "webhook": [_start_webhook(plane, address)],
+            "webhook": [_start_webhook(plane, webhook_port)],
         }
         cluster = Simulated(plane, ports)
         try:
             for each in schedulers:
                 each.wait_until_ready()
+            admission.ready.update(admission_ports)
             eventually(lambda: plane.processes.check() or cluster.warns(), timeout=180)
             eventually(lambda: len(cluster.workers()) == 3)
+            eventually(cluster.rules)
             yield cluster
             # A missing right may only delay things, and so fail no test.
             for log in plane.directory.glob("*.log"):
@@ -127,22 +153,43 @@ def in_sandbox():
                     print(f"--- {log.name}\n{log.read_text()[-4000:]}")
 
 
-def _start_webhook(plane, address):
-    """Serve the controller's certificate, copied out of its Secret as a kubelet would."""
-    secret = eventually(lambda: plane.api.get("Secret", "berth-webhook-tls", NAMESPACE).get("data"))
-    for name in ("tls.crt", "tls.key"):
-        (plane.directory / name).write_bytes(base64.b64decode(secret[name]))
+def _mount(plane, component):
+    """The controller's certificate and token, copied out of their Secrets as a kubelet would."""
+
+    def data(secret):
+        return plane.api.get("Secret", secret, NAMESPACE).get("data", {})
+
+    token = eventually(lambda: data("berth-tokens").get(component))
+    directory = plane.directory / f"{component}-secrets"
+    directory.mkdir()
+    for name, value in (
+        eventually(lambda: data(f"berth-{component}-tls")) | {"token": token}
+    ).items():
+        (directory / name).write_bytes(base64.b64decode(value))
+    return ServingFiles(directory)
+
+
+def _start_webhook(plane, review_port):
     port = free_port()
-    start_berth(
-        plane.processes,
-        "webhook",
-        as_account(plane, "webhook"),
-        f"--listen={address}",
-        f"--metrics-listen=127.0.0.1:{port}",
-        f"--tls-cert={plane.directory / 'tls.crt'}",
-        f"--tls-key={plane.directory / 'tls.key'}",
-    )
+    flags = _mount(plane, "webhook").webhook_flags(review_port)
+    metrics = f"--metrics-listen=127.0.0.1:{port}"
+    start_berth(plane.processes, "webhook", as_account(plane, "webhook"), metrics, *flags)
     return port
+
+
+@contextmanager
+def explaining_failure(node):
+    """Print what Berth's pods were doing, if the block fails."""
+    try:
+        yield
+    except AssertionError:
+        print(node.kubectl("get", "pods", "-A").stdout)
+        print(node.kubectl("events", "-A", "--types=Warning").stdout)
+        for pod in node.api.list("pods", labels="app.kubernetes.io/name=berth"):
+            name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+            log = node.kubectl("logs", "--tail=20", "-n", namespace, name, check=False)
+            print(f"--- {name}\n{log.stdout}")
+        raise
 
 
 def install(node, folder=manifests.DEPLOY):
@@ -151,13 +198,8 @@ def install(node, folder=manifests.DEPLOY):
     cluster.static_pods = node.static_pods
     applied = node.kubectl("apply", "-k", folder)
     assert not applied.stderr, "Pod Security and deprecation warnings come here"
-    try:
+    with explaining_failure(node):
         cluster.wait_until_installed()
-    except AssertionError:
-        logs = ("logs", "--selector=app.kubernetes.io/name=berth", "--prefix", "--ignore-errors")
-        for report in (("get", "pods"), ("events", "--types=Warning"), logs):
-            print(node.kubectl("-n", NAMESPACE, *report, check=False).stdout)
-        raise
     return cluster
 
 

@@ -5,7 +5,6 @@ import secrets
 
 import pytest
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.e2e.clusters import CLUSTERS
 from tests.support import builders, eventually
@@ -91,16 +90,6 @@ def one_per_zone(**options):
         "labelSelector": {"matchLabels": {"app": "web"}},
     }
     return builders.deployment("web", replicas=3, topology_spread_constraints=[spread], **options)
-
-
-def total(cluster, component, name, **labels):
-    return sum(
-        sample.value
-        for page in cluster.metrics(component)
-        for family in text_string_to_metric_families(page)
-        for sample in family.samples
-        if sample.name == name and labels.items() <= sample.labels.items()
-    )
 
 
 def test_berth_places_only_the_pods_that_name_it(scene):
@@ -197,29 +186,29 @@ def test_the_warning_draws_on_the_state_of_the_cluster(scene, workers):
 def test_metrics_count_what_happened(cluster, scene, workers):
     def counts():
         return (
-            total(cluster, "scheduler", "scheduler_schedule_attempts_total", result="scheduled"),
-            total(cluster, "webhook", "berth_webhook_findings_total", check="node-name"),
+            cluster.total("scheduler", "scheduler_schedule_attempts_total", result="scheduled"),
+            cluster.total("webhook", "berth_webhook_findings_total", check="node-name"),
         )
 
     placed, warned = counts()
     scene.apply(builders.pod("counted"))
     scene.apply(builders.deployment("pinned", node=workers[0]))
     eventually(lambda: counts() == (placed + 1, warned + 1))
-    assert total(cluster, "scheduler", "leader_election_master_status") == 1
+    assert cluster.total("scheduler", "leader_election_master_status") == 1
     assert len(cluster.metrics("scheduler")) == 2
 
 
 def test_a_static_pod_appears_as_a_mirror_that_nobody_scheduled(cluster, scene, workers):
     if not cluster.static_pods:
         pytest.skip("needs the kubelet's own folder")
-    findings = total(cluster, "webhook", "berth_webhook_findings_total")
+    findings = cluster.total("webhook", "berth_webhook_findings_total")
     manifest = cluster.static_pods / "static.yaml"
     manifest.write_text(yaml.safe_dump(builders.pod("static", namespace=scene.namespace)))
     try:
         mirror = f"static-{workers[0]}"
         assert scene.wait_for_running(1) == {mirror: workers[0]}
         assert scene.events(mirror, "Scheduled") == []
-        assert total(cluster, "webhook", "berth_webhook_findings_total") == findings
+        assert cluster.total("webhook", "berth_webhook_findings_total") == findings
     finally:
         manifest.unlink()
 

@@ -4,15 +4,15 @@ import urllib.request
 
 from tests.support import eventually, free_port
 from tests.support.cluster import start_berth
-from tests.support.manifests import as_account
+from tests.support.manifests import NAMESPACE, as_account
 
 
-def start_controller(processes, cluster, *flags):
+def start_controller(processes, cluster, *flags, namespace=NAMESPACE):
     port = free_port()
     process = start_berth(
         processes,
         "controller",
-        as_account(cluster, "controller"),
+        as_account(cluster, "controller", namespace),
         f"--health-listen=127.0.0.1:{port}",
         *flags,
     )

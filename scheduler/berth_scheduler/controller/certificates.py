@@ -1,4 +1,4 @@
-"""Make the webhook's serving certificate, and decide when to replace it. No I/O and no clock.
+"""Make an admission server's certificate, and decide when to replace it. No I/O and no clock.
 
 Every certificate has an authority of its own, whose key is thrown away after one signature. So
 there is no long-lived key to guard, and only one kind of renewal. It takes two steps, because the

@@ -11,7 +11,7 @@ import aiohttp
 import kopf
 
 from berth_scheduler.controller.groups import GroupKeeper
-from berth_scheduler.controller.trust import keep_certificate
+from berth_scheduler.controller.trust import keep_trust
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.watch import PAGE_SIZE
@@ -33,8 +33,7 @@ async def operate(
             background = [
                 tasks.create_task(job()) for job in (groups.run, groups.follow, groups.resync)
             ]
-            if certificate_lifetime:
-                background.append(tasks.create_task(keep_certificate(client, certificate_lifetime)))
+            background.append(tasks.create_task(keep_trust(client, certificate_lifetime)))
             await kopf.operator(
                 registry=_handlers(client, groups),
                 settings=_settings(),
