@@ -8,7 +8,7 @@ import yaml
 from tests.support import builders, eventually, install
 from tests.support.api import Api
 from tests.support.in_process import call_berth
-from tests.support.manifests import DEPLOY, NAMESPACE, ROOT, rendered
+from tests.support.manifests import DEPLOY, NAMESPACE, ROOT, apply, rendered, templated
 
 DEPLOYMENTS = ["berth-controller", "berth-scheduler", "berth-webhook"]
 
@@ -32,8 +32,30 @@ def test_the_namespace_refuses_a_pod_below_the_restricted_level(installed):
     assert (answer.status, b"restricted" in answer.data) == (403, True)
 
 
-def test_the_plugin_overlay_applies_over_the_base(installed):
-    assert installed.kubectl("apply", "--dry-run=server", "-k", DEPLOY / "plugins").stderr == ""
+@pytest.mark.parametrize("overlay", ["plugins", "static-pod"])
+def test_an_overlay_applies_over_the_base(installed, overlay):
+    assert installed.kubectl("apply", "--dry-run=server", "-k", DEPLOY / overlay).stderr == ""
+
+
+def test_the_shadow_meets_the_restricted_level(installed):
+    assert apply(installed, templated({"shadow": True}), "--dry-run=server").stderr == ""
+
+
+@pytest.mark.cluster
+def test_a_server_mounts_its_own_secrets_only():
+    mounted = {
+        each["metadata"]["name"]: {
+            (volume["secret"]["secretName"], item["key"])
+            for volume in each["spec"]["template"]["spec"]["volumes"]
+            if "secret" in volume
+            for item in volume["secret"]["items"]
+        }
+        for each in rendered()
+        if each["kind"] == "Deployment"
+    }
+    assert ("berth-tokens", "webhook") in mounted["berth-webhook"]
+    assert ("berth-tokens", "scheduler") in mounted["berth-scheduler"]
+    assert not mounted["berth-webhook"] & mounted["berth-scheduler"]
 
 
 @pytest.mark.cluster
@@ -61,7 +83,11 @@ def test_the_command_knows_every_flag_that_a_deployment_passes(name):
         ("controller", f"list secrets -n {NAMESPACE}"),
         ("controller", "get secrets/berth-webhook-tls -n default"),
         ("controller", "update validatingwebhookconfigurations/another"),
+        ("controller", "update mutatingwebhookconfigurations/another"),
+        ("controller", "create mutatingwebhookconfigurations"),
         ("controller", "patch pods"),
+        ("scheduler", "get validatingwebhookconfigurations/berth"),
+        ("webhook", "get validatingwebhookconfigurations/berth-scheduler"),
     ],
 )
 def test_a_component_has_no_right_beyond_its_work(installed, component, request_):
