@@ -266,3 +266,19 @@ def test_the_controllers_notice_a_node_that_falls_silent(cluster, api):
     cluster.kubectl("annotate", "node", "node-3", f"{SIMULATE}=false")
     eventually(lambda: not is_ready(api.get("nodes", "node-3")), timeout=180, interval=1)
     assert is_ready(api.get("nodes", "node-1"))
+
+
+@pytest.mark.long
+def test_a_relist_keeps_running_pods_and_frees_the_room_of_those_it_lacks(cluster, api):
+    node = OwnNode(api, "relist").create()
+    assert [node.pin("kept", cpu=2), node.pin("gone", cpu=2)] == ["Running"] * 2
+    simulator = simulator_of(cluster)
+    simulator.send_signal(signal.SIGSTOP)
+    # A restarted server refuses to resume a watch from before its last write.
+    api.create(builders.namespace("later"))
+    cluster.restart_api_server()
+    node.delete("gone", grace=0)
+    for name in "ba":
+        api.create(node.build(name, cpu=2))
+    simulator.send_signal(signal.SIGCONT)
+    assert [node.verdict(name) for name in ("a", "b", "kept")] == ["OutOfcpu", "Running", "Running"]
