@@ -43,7 +43,8 @@ def random_workload(rng, island, name, hosts):
     if luck < 0.06:
         return [pod(name, labels=own, **options)]
     if luck < 0.12:
-        return [deployment(name, node=rng.choice(hosts), **options | {"cpu": "10m"})]
+        # It asks for nothing, since a kubelet would fail it for ever on a node that is full.
+        return [deployment(name, node=rng.choice(hosts), **island.here)]
     replicas = rng.randint(1, 4)
     made = deployment(name, replicas=replicas, **options, **rng.choice(rules))
     if luck < 0.22:
