@@ -23,6 +23,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [update]
+  # The scheduler's Lease has the names that it serves, and so says which groups are Berth's.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

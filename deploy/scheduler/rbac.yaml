@@ -38,6 +38,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, delete]
+  # To admit Volcano's groups, which Berth does only if it serves the name volcano.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]

@@ -52,6 +52,8 @@ class Proxy:
         self._cluster = cluster
         self._token = token or cluster.token
         self._faults = []
+        self._rewrites = []
+        self._aliases = {}
         self._watches = {}
         self._stalled = set()
 
@@ -87,6 +89,19 @@ class Proxy:
     def hold(self, pattern):
         """Keep requests back until the fault ends, then forward them even if the client left."""
         return self._add(Fault(pattern, "hold", float("inf")))
+
+    def alias(self, api_version, stored_as):
+        """Serve an API that this server lacks from a custom resource."""
+        self._aliases[f"/apis/{api_version}/"] = f"/apis/{stored_as}/"
+
+    def rewrite(self, old, new):
+        """Replace a pattern in every answer, to show a field that this server would drop."""
+        self._rewrites.append((old, new))
+
+    def _rewritten(self, body):
+        for old, new in self._rewrites:
+            body = re.sub(old, new, body)
+        return body
 
     def cut_watches(self, pattern=WATCHES):
         def cut():
@@ -168,9 +183,12 @@ class Proxy:
             case "hold":
                 while fault.times > 0:
                     await asyncio.sleep(0.01)
+        path = request.raw_path
+        for shown, stored in self._aliases.items():
+            path = path.replace(shown, stored, 1)
         async with self._session.request(
             request.method,
-            self._cluster.url + request.raw_path,
+            self._cluster.url + path,
             data=record.body or None,
             headers={name: request.headers[name] for name in _FORWARDED if name in request.headers},
         ) as answer:
@@ -179,7 +197,8 @@ class Proxy:
             if fault.action == "lose answer":
                 return None
             if not re.search(WATCHES, record.line):
-                return web.Response(body=await answer.read(), status=answer.status, headers=headers)
+                body = self._rewritten(await answer.read())
+                return web.Response(body=body, status=answer.status, headers=headers)
             return await self._stream(request, record, answer, headers)
 
     async def _stream(self, request, record, answer, headers):
@@ -188,9 +207,10 @@ class Proxy:
         try:
             response = web.StreamResponse(status=answer.status, headers=headers)
             await response.prepare(request)
-            async for chunk in answer.content.iter_any():
+            # A pattern must not be cut in two, and each event is one line.
+            async for chunk in answer.content if self._rewrites else answer.content.iter_any():
                 if key not in self._stalled:
-                    await response.write(chunk)
+                    await response.write(self._rewritten(chunk))
             while key in self._stalled and request.transport:
                 await asyncio.sleep(0.1)
             return response

@@ -1,11 +1,12 @@
 """What a PodGroup's status should say, given its members. No I/O."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from berth_scheduler.kube.client import USER_AGENT
 from berth_scheduler.model.wire import Metadata, controller_of
 
 _ENDED = ("Succeeded", "Failed")
@@ -13,6 +14,7 @@ _ENDED = ("Succeeded", "Failed")
 
 class _MemberSpec(msgspec.Struct, rename="camel"):
     node_name: str = ""
+    scheduler_name: str = ""
 
 
 class _MemberStatus(msgspec.Struct):
@@ -25,6 +27,23 @@ class Member(msgspec.Struct):
     metadata: Metadata
     spec: _MemberSpec
     status: _MemberStatus
+
+
+def keeps_status(
+    group: Mapping[str, Any], members: Sequence[Member], served: Collection[str]
+) -> bool:
+    """Whether Berth schedules the group, and no other program writes its status.
+
+    scheduler-plugins' controller has other rules for the phase. If both wrote, each write would
+    wake the other for ever.
+    """
+    entries = group["metadata"].get("managedFields", ())
+    writers = {each.get("manager") for each in entries if each.get("subresource") == "status"}
+    if writers - {USER_AGENT}:
+        return False
+    if members:
+        return any(pod.spec.scheduler_name in served for pod in members)
+    return bool(writers)  # It was Berth's while it had members.
 
 
 def group_status(group: Mapping[str, Any], members: Sequence[Member]) -> dict[str, Any]:

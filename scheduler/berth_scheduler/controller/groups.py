@@ -1,4 +1,4 @@
-"""Keeps the status of PodGroups.
+"""Keeps the status of the PodGroups of scheduler-plugins' kind that Berth schedules.
 
 An event only says which group is out of date. The status is worked out from a fresh read, since
 kopf reports no deletion that happened while its watch was down.
@@ -12,10 +12,12 @@ from typing import Any
 
 import msgspec
 
-from berth_scheduler.controller.group_status import Member, group_status
+from berth_scheduler.config.assembly import DEFAULT_NAME
+from berth_scheduler.controller.group_status import Member, group_status, keeps_status
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.resources import PODS
+from berth_scheduler.kube.schedulers import berth_names, find_schedulers
 from berth_scheduler.kube.watch import Watch, WatchEvent, list_all, pages
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import GANG_LABEL
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 # A gang's pods change in bursts, and one write serves a whole burst.
 _COALESCE_SECONDS = 1.0
 _RESYNC_SECONDS = 300.0
+_LEASE_POLL_SECONDS = 10.0
 # The API server scans a whole namespace for each list of pods, so one list serves many groups.
 # This many names keep its URL under 7 kB.
 _GROUPS_PER_LIST = 100
@@ -37,6 +40,7 @@ class GroupKeeper:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._stale: defaultdict[str, set[str]] = defaultdict(set)
+        self._served = {DEFAULT_NAME}
 
     def mark_stale(self, namespace: str, name: str) -> None:
         if name:
@@ -80,14 +84,20 @@ class GroupKeeper:
         self.listed([change.object for change in changes])
 
     async def resync(self) -> None:
-        """Update every group now and then, for the changes that no event reported."""
+        """Update every group when Berth's names change, and now and then for unreported changes."""
+        clock = asyncio.get_running_loop().time
+        due = clock() + _RESYNC_SECONDS
         while True:
-            await asyncio.sleep(_RESYNC_SECONDS)
             try:
-                self.listed(await list_all(self._client, Kind.POD_GROUP.resource))
+                # The usual name is always Berth's, since a scheduler can run without a Lease.
+                served = {DEFAULT_NAME, *berth_names(await find_schedulers(self._client))}
+                if served != self._served or clock() >= due:
+                    self._served, due = served, clock() + _RESYNC_SECONDS
+                    self.listed(await list_all(self._client, Kind.POD_GROUP.resource))
             except BerthError as error:
                 if not (isinstance(error, ApiError) and error.status == 404):
-                    log.warning("cannot list PodGroups: %s", error)
+                    log.warning("cannot list Leases or PodGroups: %s", error)
+            await asyncio.sleep(_LEASE_POLL_SECONDS)
 
     async def _update(self, namespace: str, names: list[str]) -> None:
         groups: dict[str, dict[str, Any]] = {}
@@ -96,6 +106,8 @@ class GroupKeeper:
                 groups[name] = msgspec.json.decode(raw)
         members = await self._members(namespace, list(groups))
         for name, group in groups.items():
+            if not keeps_status(group, members[name], self._served):
+                continue
             status = group_status(group, members[name])
             if status == group.get("status"):
                 continue

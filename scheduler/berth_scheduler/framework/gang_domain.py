@@ -1,4 +1,4 @@
-"""Keeps a gang's members in one domain of each required label. No profile can turn it off."""
+"""The rules that a gang sets for each member. No profile can turn them off."""
 
 from collections.abc import Iterable, Iterator
 
@@ -34,6 +34,8 @@ class GangDomain(Plugin):
     repeatable = True
 
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
+        if pod.spec.unsupported_gang:
+            raise Unschedulable(pod.spec.problem)
         gang = pod.template.gang
         if not (gang and (group := nodes.objects.pod_groups.get(gang))):
             return None
@@ -46,5 +48,6 @@ class GangDomain(Plugin):
         ]
 
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
-        yield Retry(Kind.NODE, node_relabelled)
-        yield Retry(PodEvent.REMOVED, index_keys=InGang(pod.gang).index_keys())
+        if not pod.spec.unsupported_gang:
+            yield Retry(Kind.NODE, node_relabelled)
+            yield Retry(PodEvent.REMOVED, index_keys=InGang(pod.gang).index_keys())

@@ -36,7 +36,7 @@ class Readable(Plugin):
     repeatable = True
 
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
-        if pod.spec.problem:
+        if pod.spec.problem and not pod.spec.unsupported_gang:
             raise Unschedulable(pod.spec.problem)
         if nodes.any_unreadable_pod() or nodes.memo("berth/any unreadable", _any_unreadable):
             return _check

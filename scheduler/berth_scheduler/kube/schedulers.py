@@ -1,5 +1,6 @@
 """Which schedulers run in a cluster, as far as their Leases tell."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -51,6 +52,10 @@ async def find_schedulers(client: Client, wanted: str = "") -> list[RunningSched
         raws = [raw for found in lists for raw in found or ()]
     leases = [msgspec.json.decode(raw, type=_Lease) for raw in raws]
     return [_scheduler(lease, names) for lease in leases if (names := _names(lease, wanted))]
+
+
+def berth_names(schedulers: Iterable[RunningScheduler] | None) -> list[str]:
+    return [name for each in schedulers or () if each.policy_hash for name in each.names]
 
 
 def policy_notice(schedulers: list[RunningScheduler] | None, policy_hash: str) -> str | None:

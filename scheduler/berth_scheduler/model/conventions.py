@@ -39,7 +39,6 @@ CONVENTIONS = (
     Convention("older scheduler-plugins", "label", "pod-group.scheduling.sigs.k8s.io/name"),
     Convention("Koordinator", "annotation", "gang.scheduling.koordinator.sh/name"),
     Convention("YuniKorn", "annotation", "yunikorn.apache.org/task-group-name"),
-    Convention("KAI Scheduler", "annotation", "pod-group-name"),
 )
 # No PodGroup stands in for this marker, so it is refused in a gang too.
 _KAI_TOPOLOGY = "kai.scheduler/topology-required-placement"

@@ -135,6 +135,8 @@ class PodGroup(Record, frozen=True):
     """Node labels, narrowest first."""
     disrupted_whole: bool = False
     """Its `disruptionMode` is `all`: preemption must take all of its members, or none."""
+    awaits_admission: bool = False
+    """It is Volcano's, and no scheduler has yet moved it on from the phase Pending."""
     problem: str = ""
     """Why Berth cannot place its members, if it cannot."""
 

@@ -62,6 +62,8 @@ class Spec(Struct, frozen=True, eq=False, weakref=True):
     """`activeDeadlineSeconds`, which the kubelet counts from the pod's start."""
     problem: str = ""
     """Why Berth cannot place such a pod, if it cannot."""
+    unsupported_gang: bool = False
+    """The `problem` is only a gang marker, which kube-scheduler and the kubelet ignore."""
     opaque: bool = False
     """Its requests or its anti-affinity are unknown, so nothing may be placed beside it."""
 

@@ -121,12 +121,18 @@ class _VolcanoSpec(_SizeWire):
     sub_group_policy: list[Raw] | None = None
 
 
+class _VolcanoStatus(Wire):
+    phase: str = ""
+
+
 class VolcanoGroupWire(PodGroupWire):
     resource = _resource("scheduling.volcano.sh", "v1beta1")
     spec: _VolcanoSpec = field(default_factory=_VolcanoSpec)
+    status: _VolcanoStatus | None = None
 
     def _with_size(self, group: PodGroup) -> PodGroup:
-        group = self.spec.added_to(group)
+        phase = self.status.phase if self.status else ""
+        group = replace(self.spec.added_to(group), awaits_admission=phase in ("", "Pending"))
         tasks = {task: n for task, n in (self.spec.min_task_member or {}).items() if n > 0}
         # Volcano lets a smaller minMember overrule the tasks' minimums, and its Jobs rely on that.
         if sum(tasks.values()) > group.min_member:

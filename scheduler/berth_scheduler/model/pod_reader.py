@@ -165,7 +165,9 @@ def _template(wire: _PodWire, status: _PodStatus, infeasible: bool, data: bytes 
     gang, task, problem = read_membership(namespace, labels, annotations, spec_wire.gang_fields())
     if problem and not spec.problem:
         problem = f"Berth cannot honour this pod's gang: {problem}"
-        spec = _specs.setdefault((spec, problem), replace(spec, problem=problem))
+        spec = _specs.setdefault(
+            (spec, problem), replace(spec, problem=problem, unsupported_gang=True)
+        )
     template = Template(
         intern(namespace),
         MappingProxyType(labels),

@@ -22,6 +22,7 @@ from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.records import Record
 from berth_scheduler.service.daemon_sets import DaemonSets
 from berth_scheduler.service.dispatch import Dispatcher
+from berth_scheduler.service.group_admission import GroupAdmission
 from berth_scheduler.service.metrics import Metrics
 
 # The engine shares the event loop with the watches, the writes and the Lease. It yields this often.
@@ -62,6 +63,7 @@ class LeaderTerm:
         self._mirror = mirror
         self._daemon_sets = daemon_sets
         self._daemons = ExpectedDaemons(self.cluster, policy.names, time.monotonic)
+        self._admission = GroupAdmission(client, self.cluster, policy.names, leading)
         self._metrics = metrics
         self._leading = leading
         self._woken = asyncio.Event()
@@ -78,7 +80,10 @@ class LeaderTerm:
         self._metrics.term_began(self.engine.queue, self.writer.lanes)
         try:
             await until_one_ends(
-                self.writer.run(), self._dispatcher.pre_binds.run(), self._decide(stop)
+                self.writer.run(),
+                self._dispatcher.pre_binds.run(),
+                self._admission.run(),
+                self._decide(stop),
             )
         finally:
             self._metrics.term_ended()
@@ -174,3 +179,4 @@ class LeaderTerm:
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._dispatcher.pre_binds.record_changed(new or old)
+        self._admission.record_changed(new)

@@ -8,13 +8,13 @@ import msgspec
 from berth_scheduler.commands.explain.diagnosis import explain
 from berth_scheduler.commands.explain.result import Cause, Explanation
 from berth_scheduler.commands.shared.lookup import pod_hint
-from berth_scheduler.commands.shared.sources import Note, berth_names, ignore, read_cluster
+from berth_scheduler.commands.shared.sources import Note, ignore, read_cluster
 from berth_scheduler.config import Policy
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.resources import PODS
-from berth_scheduler.kube.schedulers import find_schedulers, policy_notice
+from berth_scheduler.kube.schedulers import berth_names, find_schedulers, policy_notice
 from berth_scheduler.model.kinds import Kind
 
 

@@ -11,7 +11,7 @@ from berth_scheduler.emulation.snapshot import Snapshot
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import ApiError, Client
 from berth_scheduler.kube.credentials import Credentials
-from berth_scheduler.kube.schedulers import RunningScheduler, find_schedulers, policy_notice
+from berth_scheduler.kube.schedulers import berth_names, find_schedulers, policy_notice
 from berth_scheduler.kube.tasks import together
 from berth_scheduler.kube.watch import pages, served_version
 from berth_scheduler.manifests.files import read
@@ -95,10 +95,6 @@ async def served_names(client: Client, policy: Policy, note: Note) -> list[str]:
     if notice := policy_notice(schedulers, policy.hash):
         note(notice)
     return berth_names(schedulers)
-
-
-def berth_names(schedulers: Iterable[RunningScheduler] | None) -> list[str]:
-    return [name for each in schedulers or () if each.policy_hash for name in each.names]
 
 
 async def _list(
