@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class Replica:
 class Run:
     def __init__(self, cluster, replicas, seed, admission):
         self.admission = admission
-        self.excused_overcommits = 0
+        self.excused_overcommits = Counter()
         self.cluster = cluster
         self.replicas = replicas
         self.random = random.Random(seed)
@@ -92,7 +93,7 @@ class Run:
         excused = fault not in KEEP_THE_LEADER and self._unruled() != unruled
         for node, pods in self.workload.overcommits.items():
             assert excused or pods & self.in_flight, f"{node} was overcommitted by {sorted(pods)}"
-        self.excused_overcommits += len(self.workload.overcommits)
+            self.excused_overcommits[fault.__name__] += 1
         self.workload.relieve()
 
     def _unruled(self):

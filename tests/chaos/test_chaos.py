@@ -16,7 +16,7 @@ LONG = [pytest.mark.long, pytest.mark.timeout(3600)]
 def report(run):
     print(
         f"{len(run.workload.gangs_started)} gangs started, "
-        f"{run.excused_overcommits} nodes overcommitted while no synced leader could answer, "
+        f"overcommits while no synced leader answered: {dict(run.excused_overcommits)}, "
         f"{len(run.in_flight)} binds in flight from a frozen leader"
     )
 

@@ -29,7 +29,6 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # A scheduler that wants a node for this long, with no pod arriving there, has seen all that Berth
 # has. It counts room differently, and the kubelet will settle which of the two is right.
 INSISTING_SECONDS = 30.0
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class _Target(Wire):
