@@ -20,7 +20,7 @@ def controller(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Keep admission's certificates and secret paths, and the status of PodGroups."""
+    """Keep certificates, tokens and the status of PodGroups."""
     from berth_scheduler.controller.run import run_controller
 
     run_controller(

@@ -82,7 +82,9 @@ class Workload:
         for pod in pods:
             if node_of(pod) in free:
                 free[node_of(pod)] -= cpu_of(pod)
-            assert not (node_of(pod) and condition_of(pod).get("status") == "False"), pod
+            # kube-scheduler's own report of a failure has no precondition, and can follow a bind.
+            if node_of(pod) and pod["spec"]["schedulerName"] == "berth":
+                assert condition_of(pod).get("status") != "False", pod
         for node, room in free.items():
             if room < 0:
                 self.overcommits.setdefault(node, {name_of(p) for p in pods if node_of(p) == node})

@@ -251,4 +251,5 @@ def test_every_departure_is_documented_with_a_test_that_exists():
 
     own = defined(Path(__file__))
     assert own - cited == {"test_every_departure_is_documented_with_a_test_that_exists"}
-    assert cited - own <= defined(*(root / "tests/engine").rglob("*.py"))
+    folders = ("tests/engine", "tests/service")
+    assert cited - own <= defined(*(p for each in folders for p in (root / each).rglob("*.py")))

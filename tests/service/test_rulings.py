@@ -1,6 +1,7 @@
 """What the leader makes of a Binding. The test is the other scheduler."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -161,6 +162,22 @@ def test_a_standby_passes_calls_to_the_leader_and_rules_once_it_leads(api, admis
     admission.wait_for_rulings(second)
     assert bind(api, "late", "n").status == REFUSED
     assert second.stop() == 0
+
+
+def test_a_new_leader_is_asked_although_connections_to_a_frozen_one_were_open(
+    api, admission, tmp_path
+):
+    (tmp_path / "config.yaml").write_text(SHORT_LEASE)
+    first = admission.wait_for_rulings(admission.start("--config", tmp_path / "config.yaml"))
+    other(api, "too-big", cpu=3)
+    with ThreadPoolExecutor(8) as pool:  # A ruling on an unknown pod is slow, so these overlap.
+        pool.map(lambda _: bind(api, "unknown", "n", dry_run=True), range(8))
+    second = admission.start("--config", tmp_path / "config.yaml")
+    first.process.send_signal(signal.SIGSTOP)
+    admission.ready.discard(first.admission_port)
+    eventually(second.leading)
+    assert [bind(api, "too-big", "n", dry_run=True).status for _ in range(8)] == [REFUSED] * 8
+    first.stop(signal.SIGKILL)
 
 
 def test_berth_s_own_pods_are_never_refused(api, leader):

@@ -56,7 +56,6 @@ class Election:
         self._valid_until = 0.0
         # Rises whenever leadership begins, even after a gap in which nobody else led.
         self._term = 0
-        self.term_began = 0.0
         self._lease: dict[str, Any] | None = None
         self._changed_at = 0.0
 
@@ -156,7 +155,6 @@ class Election:
             return False
         if not self.term():
             self._term += 1
-            self.term_began = time.monotonic()
         self._valid_until = sent + self.settings.renew_deadline
         return True
 

@@ -124,7 +124,8 @@ class AdmissionServer:
         if self._mirror.synced.is_set() and not self._leadership.other_leader():
             refusal = await self._judge.rule(request.namespace, binding, dry_run=request.dry_run)
         result = "refused" if refusal else "allowed" if self._leadership.leading() else "unjudged"
-        self._metrics.bindings[result].inc()
+        if result != "unjudged" or not request.dry_run:  # Each takeover sends some dry runs.
+            self._metrics.bindings[result].inc()
         return wire.encode(request.uid, refusal=refusal)
 
     async def _mutate(self, request: wire.ReviewRequest) -> bytes:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import signal
-import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,7 +18,7 @@ from berth_scheduler.kube.lease import (
     LeaseSettings,
 )
 from berth_scheduler.kube.mirror import Mirror
-from berth_scheduler.kube.tasks import until_one_ends
+from berth_scheduler.kube.tasks import Job, together, until_one_ends
 from berth_scheduler.runtime.health import serve_health
 from berth_scheduler.runtime.listening import Address
 from berth_scheduler.runtime.stall import StallCheck
@@ -27,6 +26,7 @@ from berth_scheduler.service.access import check_write_access
 from berth_scheduler.service.admission_server import AdmissionServer, AdmissionSettings, Leadership
 from berth_scheduler.service.binding_judge import BindingJudge
 from berth_scheduler.service.daemon_sets import DaemonSets
+from berth_scheduler.service.handover import await_handover
 from berth_scheduler.service.holds import Holds
 from berth_scheduler.service.leader_term import LeaderTerm
 from berth_scheduler.service.metrics import Metrics
@@ -36,8 +36,6 @@ log = logging.getLogger(__name__)
 
 STUCK_SECONDS = 10.0
 _POLL_SECONDS = 0.02
-# Within this time the standbys learn who leads, and the Bindings land that no leader ruled on.
-_HANDOVER_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -178,16 +176,15 @@ class _Replica:
                 log.info("standing by")
                 while not (number := self._term_number()):
                     await asyncio.sleep(_POLL_SECONDS)
+            steps: list[Job] = [self._mirror.catch_up()] if number != listed_in else []
+            if self._admission and self._election:
+                steps.append(await_handover(self._client, self._election.settings.namespace))
             try:
-                if number != listed_in:
-                    await self._mirror.catch_up()
+                await together(*steps)
             except BerthError as error:
                 log.warning("cannot catch up: %s", error)
                 await asyncio.sleep(0.5)
             else:
-                if self._admission and self._election:
-                    handed_over = self._election.term_began + _HANDOVER_SECONDS
-                    await asyncio.sleep(handed_over - time.monotonic())
                 await self._schedule(number)
 
     async def _schedule(self, number: int) -> None:
