@@ -20,6 +20,7 @@ REQUIRED_PACKAGES = (
     "buildah busybox-static containerd containernetworking-plugins debootstrap iproute2 runc"
 )
 _PROGRAMS = ("buildah", "busybox", "containerd", "debootstrap", "ip", "runc")
+_INNER_URL = "https://127.0.0.1:443"
 
 
 class RealNode(Cluster):
@@ -31,7 +32,7 @@ class RealNode(Cluster):
 
     name = machine.NAME
 
-    def __init__(self, *, berth_image=False):
+    def __init__(self, *, berth_image=False, kube_scheduler=True):
         super().__init__(
             [
                 # There is no kube-proxy. The API server answers on its own Service's address, and
@@ -44,7 +45,9 @@ class RealNode(Cluster):
             ]
         )
         self._berth_image = berth_image
+        self._kube_scheduler = kube_scheduler
         self._kubelet_token = secrets.token_urlsafe(32)
+        self._scheduler_token = secrets.token_urlsafe(32)
 
     def __enter__(self):
         missing = [program for program in _PROGRAMS if not shutil.which(program)]
@@ -91,6 +94,20 @@ class RealNode(Cluster):
                 sep=",",
                 file=tokens,
             )
+            print(self._scheduler_token, "system:kube-scheduler,scheduler", sep=",", file=tokens)
+
+    def scheduler_kubeconfig(self):
+        """What kubeadm gives kube-scheduler, for use in the node's own network."""
+        return self.write_kubeconfig("scheduler", self._scheduler_token, _INNER_URL)
+
+    def ctr(self, *args):
+        """Run containerd's client on the kubelet's containers and images."""
+        done = self._start_inside("ctr", "ctr", "-n", "k8s.io", *args)
+        assert done.wait() == 0, done.output()
+
+    def load_image(self, archive):
+        self.ctr("images", "import", archive)
+        archive.unlink()
 
     def _start_inside(self, name, *command):
         pids = f"--pid=/proc/{self._machine.pid}/ns/pid_for_children"
@@ -103,21 +120,20 @@ class RealNode(Cluster):
         if self._berth_image:
             archives.append(images.build_berth(self.directory))
         self.start_controller_manager()
-        self.start_kube_scheduler()
+        if self._kube_scheduler:
+            self.start_kube_scheduler()
 
         configuration = machine.write_containerd_configuration(self.directory, images.PAUSE)
         containerd = self._start_inside("containerd", "containerd", f"--config={configuration}")
         containerd.wait_until(lambda: "successfully booted" in containerd.output())
         for archive in archives:
-            load = self._start_inside("ctr", "ctr", "-n", "k8s.io", "images", "import", archive)
-            assert load.wait() == 0, load.output()
-            archive.unlink()
+            self.load_image(archive)
 
         self.static_pods = self.directory / "static-pods"
         self.static_pods.mkdir()
         configuration = self.directory / "kubelet.yaml"
         configuration.write_text(yaml.safe_dump(machine.kubelet_configuration(self.static_pods)))
-        kubeconfig = self.write_kubeconfig("kubelet", self._kubelet_token, "https://127.0.0.1:443")
+        kubeconfig = self.write_kubeconfig("kubelet", self._kubelet_token, _INNER_URL)
         self.kubelet = self._start_inside(
             "kubelet",
             kubernetes_program("kubelet"),

@@ -30,8 +30,8 @@ def build_pause(directory):
         return _build(buildah, PAUSE, directory / "pause.tar", context)
 
 
-def build_berth(directory):
-    """The Dockerfile, over a minimal Debian with Python. Returns its archive."""
+def build_berth(directory, source=ROOT, name="berth:dev"):
+    """The Dockerfile in `source`, over a minimal Debian with Python. Returns its archive."""
     with _buildah() as buildah:
         if _BASE not in buildah("images", "--format={{.Name}}").split():
             _make_base(buildah)
@@ -39,12 +39,12 @@ def build_berth(directory):
         trusted = Path(ssl.get_default_verify_paths().cafile).resolve()
         return _build(
             buildah,
-            "berth:dev",
+            name,
             directory / "berth.tar",
             "--layers",
             f"--build-arg=BASE_IMAGE={_BASE}",
             f"--volume={trusted}:/etc/ssl/certs/ca-certificates.crt:ro",
-            ROOT,
+            source,
         )
 
 

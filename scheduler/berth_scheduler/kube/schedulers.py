@@ -46,7 +46,9 @@ async def find_schedulers(client: Client, wanted: str = "") -> list[RunningSched
     """
     raws = await _list(client, "")
     if raws is None:
-        lists = [await _list(client, namespace) for namespace in _USUAL_NAMESPACES]
+        # The chart puts the webhook beside the scheduler, in a namespace of any name.
+        namespaces = dict.fromkeys((*_USUAL_NAMESPACES, client.credentials.namespace))
+        lists = [await _list(client, namespace) for namespace in namespaces]
         if all(found is None for found in lists):
             return None
         raws = [raw for found in lists for raw in found or ()]
