@@ -16,6 +16,7 @@ NAMESPACE = "scheduling"
 @pytest.fixture(scope="module")
 def node():
     with RealNode(berth_image=True) as running:
+        running.kubectl("label", "node", running.name, "lifecycle=spot")
         yield running
 
 
@@ -54,7 +55,6 @@ def test_a_release_starts_in_shadow_is_upgraded_and_leaves_nothing(node, version
     run("upgrade", "berth", CHART, plugin, "--set=scheduler.replicas=1")
     assert kept(node) == written
     eventually(lambda: len(pods(node, namespace=NAMESPACE)) == 4, 120)
-    node.kubectl("label", "--overwrite", "node", node.name, "lifecycle=spot")
     node.api.create(builders.pod("database", labels={"tier": "db"}))
     eventually(lambda: "spot instances" in node.scheduled_condition("database").get("message", ""))
     eventually(lambda: cluster.warns() and cluster.rules())

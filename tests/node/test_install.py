@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -50,7 +51,8 @@ def no_failed_ruling(node):
         yield
     print(f"{len(calls)} Bindings, {failed_calls(node) - before:.0f} calls failed")
     assert len(calls) > 20
-    assert failed_calls(node) == before
+    causes = re.findall(r"failing open bindings.*", node.api_server.output())
+    assert failed_calls(node) == before, causes
 
 
 def call(node, pod, path, body):
