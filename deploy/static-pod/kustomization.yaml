@@ -6,7 +6,10 @@ resources:
   - ../base
   - rbac.yaml
 patches:
-  - target: {name: berth-scheduler.*|berth-admission|berth-leader-election}
+  # Every kind but ClusterRole, since the static pod is bound to the scheduler's roles.
+  - target:
+      name: berth-scheduler.*|berth-admission|berth-leader-election
+      kind: Deployment|FlowSchema|PodDisruptionBudget|Role|Secret|Service.*|.*Binding|.*Configuration
     patch: |-
       $patch: delete
       kind: Any

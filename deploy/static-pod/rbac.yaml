@@ -1,9 +1,16 @@
-# The static pod has kube-scheduler's credentials. They cover every write, and the Lease
-# kube-scheduler, but not all that Berth reads.
+# The static pod has kube-scheduler's credentials. They cover its Lease, but not all that Berth reads
+# and writes, such as DaemonSets and PodGroups.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: berth-static-pod-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-reader}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:kube-scheduler"}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: berth-static-pod}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-scheduler}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:kube-scheduler"}
 ---

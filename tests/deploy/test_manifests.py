@@ -37,6 +37,21 @@ def test_an_overlay_applies_over_the_base(installed, overlay):
     assert installed.kubectl("apply", "--dry-run=server", "-k", DEPLOY / overlay).stderr == ""
 
 
+@pytest.mark.cluster
+def test_the_static_pod_has_the_roles_of_the_scheduler_that_it_replaces():
+    def roles(objects, subject):
+        shipped = {each["metadata"]["name"] for each in objects if each["kind"] == "ClusterRole"}
+        return shipped & {
+            each["roleRef"]["name"]
+            for each in objects
+            if each["kind"] == "ClusterRoleBinding" and each["subjects"][0]["name"] == subject
+        }
+
+    wanted = roles(rendered(), "berth-scheduler")
+    assert wanted
+    assert roles(rendered(DEPLOY / "static-pod"), "system:kube-scheduler") == wanted
+
+
 def test_the_shadow_meets_the_restricted_level(installed):
     assert apply(installed, templated({"shadow": True}), "--dry-run=server").stderr == ""
 

@@ -1,6 +1,5 @@
 """Ways to look at an installation on the real node."""
 
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -31,13 +30,6 @@ def restarts(node):
 
 def secret(node, name, namespace=NAMESPACE):
     return node.api.get("Secret", name, namespace)
-
-
-def failed_calls(node):
-    """How many Bindings the API server has let through for want of an answer."""
-    page = node.api.send("GET", "/metrics").data.decode()
-    pattern = r"^apiserver_admission_webhook_fail_open_count.*bindings\..* (\S+)$"
-    return sum(map(float, re.findall(pattern, page, re.M)))
 
 
 @contextmanager

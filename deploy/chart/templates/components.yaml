@@ -3,8 +3,8 @@
   {{- range $component := list "scheduler" "webhook" "controller" -}}
     {{- range include "berth.folder" (list $ $component) | fromJsonArray -}}
       {{- if eq .kind "Deployment" }}{{ include "berth.complete" (list $ . $component) }}{{ end -}}
-      {{- /* The webhook needs the scheduler's role for reading, wherever the scheduler runs. */ -}}
-      {{- if or (not $.Values.staticPod) (ne $component "scheduler") (eq .metadata.name "berth-reader") -}}
+      {{- /* The static pod is bound to the scheduler's roles. */ -}}
+      {{- if or (not $.Values.staticPod) (ne $component "scheduler") (eq .kind "ClusterRole") -}}
         {{- $objects = append $objects . -}}
       {{- end -}}
     {{- end -}}
