@@ -1,4 +1,4 @@
-"""Keyword builders of nodes and pods as API objects. `berth.testing` publishes them."""
+"""Keyword builders of nodes, pods and PodGroups as API objects. `berth.testing` publishes them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -51,6 +51,23 @@ def node(
             "allocatable": dict(amounts),
             "conditions": [{"type": "Ready", "status": "True"}],
         },
+    }
+
+
+def pod_group(
+    name: str,
+    min_member: int,
+    *,
+    namespace: str = "default",
+    annotations: Mapping[str, str] | None = None,
+    **spec: Any,
+) -> Object:
+    """Pods join it by the label `scheduling.x-k8s.io/pod-group`. Keywords go into the spec."""
+    return {
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+        "kind": "PodGroup",
+        "metadata": camel({"name": name, "namespace": namespace, "annotations": annotations}),
+        "spec": camel({"min_member": min_member, **spec}),
     }
 
 

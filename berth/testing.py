@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from berth.builders import Object, node, pod
+from berth.builders import Object, node, pod, pod_group
 from berth_scheduler.config import policy_of
 from berth_scheduler.config.loading import register
 from berth_scheduler.config.registry import builtins
 from berth_scheduler.engine.attempt import Failure, attempt
 from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.engine.gangs.placement import bound_together, place_gang
 from berth_scheduler.engine.placing import place
 from berth_scheduler.engine.scoring import scores
-from berth_scheduler.framework.contract import Plugin
+from berth_scheduler.framework.contract import Plugin, PluginError
 from berth_scheduler.framework.functions import plugin_class
 from berth_scheduler.model.kinds import Kind, kind_of
+from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.state.cluster import Cluster
 
-__all__ = ["Pending", "Scheduler", "node", "pod"]
+__all__ = ["Pending", "Scheduler", "node", "pod", "pod_group"]
 
 _FETCH: Any = object()
 
@@ -83,11 +85,12 @@ class Scheduler:
     def place(self, pod: Object) -> str:
         """Schedule the pod, which then counts on its node. It evicts no other.
 
-        Raises `Pending`, or `berth.PluginError` for a fault in the plugin.
+        Raises `Pending`, or `berth.PluginError` for a fault in the plugin. A member of a PodGroup
+        that needs more members than this one is Pending: see `place_gang`.
         """
-        pending = read_pod(pod)
-        if pending.key in self._cluster.pods:
-            raise ValueError(f"there is already a pod {pending.key}; give each its own name")
+        pending = self._new(pod)
+        if bound_together(pending, self._profile, self._cluster):
+            return self.place_gang([pod])[pending.name]
         if reason := self._profile.holds_back(pending):
             raise Pending(reason)
         result = attempt(self._profile, pending, self._cluster, self._rng, may_preempt=False)
@@ -96,6 +99,38 @@ class Scheduler:
         self._cluster.put_pod(pending)
         place(self._profile, pending, result, self._cluster)
         return result.name
+
+    def place_gang(self, pods: Iterable[Object]) -> dict[str, str]:
+        """Schedule enough of these members of one PodGroup, or none. Add the PodGroup first.
+
+        Returns the node of each that got one, by name. It raises as `place` does.
+        """
+        cluster, members = self._cluster, [self._new(each) for each in pods]
+        gangs = {member.gang for member in members}
+        if len(gangs) != 1 or not (group := cluster.objects.pod_groups.get(min(gangs))):
+            raise ValueError("the pods must all name one PodGroup, which has been added")
+        ready = [member for member in members if not self._profile.holds_back(member)]
+        profiles = {member.spec.scheduler_name: self._profile for member in members}
+        with cluster.trial():
+            for member in members:
+                cluster.put_pod(member)
+            found = place_gang(
+                group.key, cluster, profiles, self._rng, may_preempt=False, members=ready
+            )
+        for failure in found.failures.values():
+            if isinstance(failure, PluginError):
+                raise failure
+        if not found.enough or not found.assignments:
+            raise Pending(f'PodGroup "{group.name}": {found.why_not(group).removesuffix(".")}.')
+        for member, host, _ in found.assignments:
+            place(self._profile, member, host, cluster)
+        return {member.name: host.name for member, host, _ in found.assignments}
+
+    def _new(self, pod: Object) -> Pod:
+        pending = read_pod(pod)
+        if pending.key in self._cluster.pods:
+            raise ValueError(f"there is already a pod {pending.key}; give each its own name")
+        return pending
 
 
 def _given(plugin: type[Plugin], data: Any) -> type[Plugin]:

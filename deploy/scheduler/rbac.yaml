@@ -45,6 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
+  # What is left of a stalled gang is evicted within its disruption budgets.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

@@ -12,6 +12,7 @@ from random import Random
 
 import pytest
 
+from berth.builders import pod_group
 from berth_scheduler.commands.drain import run as drain_command
 from berth_scheduler.commands.explain.diagnosis import explain
 from berth_scheduler.commands.simulate import run as simulate_command
@@ -207,6 +208,36 @@ def ask_about_a_gang(rng, folder):
     return outcome
 
 
+def ask_behind_a_waiting_gang(rng, folder):
+    """An older gang needs the whole of the node `w`, where one pod runs that may or may not end."""
+    on_w = {"node_selector": {HOSTNAME: "w"}}
+    member = pod("member", cpu=6, labels={GANG_LABEL: "g"}, **on_w)
+    member["metadata"] |= {"uid": "member", "creationTimestamp": "2026-01-01T00:00:00Z"}
+    member["status"] = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+    resident = running(
+        "resident",
+        "w",
+        cpu=1,
+        priority=500,
+        restart_policy=rng.choice(["Never", "Never", "Always"]),
+    )
+    more = [node("w", cpu=6, zone="a", resources={GPU: 2}), resident, pod_group("g", 1), member]
+    question = Question(
+        rng, folder, replicas=rng.randint(1, 3), classes=["plain"] * 3 + ["urgent"], more=more
+    )
+    pods = question.pending_pods()
+    placed, preempted = question.engine(pods)
+    (result,) = simulate_command.run(question.files(question.manifest), [("", BERTH)])
+    assert sum(len(each.placements) for each in result.workloads if each.name == "app") == placed
+    plan, moved = question.drain()
+    assert plan.safe == (placed == question.replicas and not preempted)
+    assert preempted or moved == placed
+    found = question.explain(pods)
+    assert bool(found.fitting or found.preemption) == bool(placed)
+    assert placed or "held-back" in {each.id for each in found.findings}
+    return "runs" if placed else "held back"
+
+
 def ask_about_pinned_pods(rng, folder):
     target = rng.choice(["n0"] * 9 + ["absent"])
     # A kubelet knows nothing of the room that a scheduler keeps for this pod.
@@ -269,6 +300,7 @@ QUESTIONS = {
         "kube-scheduler",
         "split by kube-scheduler",
     },
+    ask_behind_a_waiting_gang: {"runs", "held back"},
     ask_about_pinned_pods: {"runs", "rejected", "evicts", "no device"},
 }
 

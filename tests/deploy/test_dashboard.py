@@ -7,6 +7,8 @@ import pytest
 import urllib3
 import yaml
 
+from berth.builders import pod_group
+from berth_scheduler.model.pod import GANG_LABEL
 from tests.e2e.clusters import in_sandbox
 from tests.support import builders, eventually, free_port, install
 from tests.support.manifests import DEPLOY, rendered
@@ -61,7 +63,9 @@ def query():
             plane.api.create(builders.deployment(f"web-{turn}", replicas=5))
             plane.api.create(builders.deployment(f"pinned-{turn}", node="node-a"))
             plane.api.create(builders.pod(f"huge-{turn}", cpu=4000))
-            placed = f'scheduler_schedule_attempts_total{{result="scheduled"}} == {5 * turn + 5}'
+            plane.api.create(pod_group(f"gang-{turn}", 1))
+            plane.api.create(builders.pod(f"member-{turn}", labels={GANG_LABEL: f"gang-{turn}"}))
+            placed = f'scheduler_schedule_attempts_total{{result="scheduled"}} == {6 * turn + 6}'
             eventually(lambda placed=placed: ask(placed))
         yield ask
 

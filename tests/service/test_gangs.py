@@ -8,6 +8,7 @@ import pytest
 
 from tests.chaos.run import CRD
 from tests.chaos.workload import GROUP, condition_of, gang_of, node_of, pod_group
+from tests.service.test_pre_binds import PLUGINS
 from tests.support import eventually
 from tests.support.builders import node, pod, priority_class
 from tests.support.proxy import BINDS
@@ -117,6 +118,82 @@ def test_a_new_leader_completes_a_gang_before_older_pods(cluster, api, crd, prox
     api.delete("pods", "job-0")
     api.create(members("job", 1)[0])
     eventually(lambda: bound(api, "job") == 3)
+
+
+def test_no_member_is_bound_until_every_pre_bind_step_is_ready(cluster, api, crd, start, tmp_path):
+    (tmp_path / "steps.py").write_text(PLUGINS)
+    api.create(node("n1"))
+    scheduler = start("--plugin", tmp_path / "steps.py")
+    first, slow, extra = members("job", 3)
+    slow["metadata"]["labels"]["licence"] = "600"
+    api.create_all([pod_group("job", 2), first, slow])
+    scheduler.wait_for("scheduler_cache_size", 2, type="assumed_pods")
+    api.create(extra)
+    api.create(pod("marker"))
+    eventually(lambda: cluster.node_of("marker"))
+    scheduler.wait_for("berth_writes_pending", 0, kind="bind")
+    assert bound(api, "job") == 0
+    (tmp_path / "job-1.licence").touch()
+    eventually(lambda: bound(api, "job") == 3)
+
+
+@pytest.mark.parametrize("trouble", ["timeout", "deletion"])
+def test_if_one_member_cannot_be_bound_none_is(cluster, api, crd, start, tmp_path, trouble):
+    (tmp_path / "steps.py").write_text(PLUGINS)
+    api.create(node("n1", cpu=3))
+    scheduler = start("--plugin", tmp_path / "steps.py")
+    pods = members("job", 3)
+    pods[1]["metadata"]["labels"]["licence"] = "0.1" if trouble == "timeout" else "600"
+    api.create_all([pod_group("job", 3), *pods])
+    if trouble == "deletion":
+        scheduler.wait_for("scheduler_cache_size", 3, type="assumed_pods")
+        api.delete("pods", "job-2")
+        (tmp_path / "job-1.licence").touch()
+        eventually(lambda: all_say(api, "job", "minMember of 3"))
+    else:
+        cause = 'member "job-1" could not be bound: running PreBind plugin "Licence"'
+        eventually(lambda: cause in cluster.scheduled_condition("job-0").get("message", ""))
+    api.create(pod("other", cpu=3))
+    eventually(lambda: cluster.node_of("other"))
+    assert bound(api, "job") == 0
+
+
+def test_gangs_keep_their_order_through_a_restart(cluster, api, crd, start):
+    api.create_all([node("n1", cpu=2), pod("blocker", cpu=2, node="n1")])
+
+    def second(name):
+        return api.get("pods", f"{name}-1")["metadata"]["creationTimestamp"]
+
+    # A list is in the order of names, and creation times have only whole seconds.
+    for name, earlier in [("c", None), ("a", "c"), ("b", "a")]:
+        while earlier:
+            probe = api.create(pod("clock", scheduler="nobody"))
+            api.delete("pods", "clock")
+            if probe["metadata"]["creationTimestamp"] > second(earlier):
+                break
+        add_gang(api, name, 2)
+    start()
+    ending = ["blocker"]
+    for name in "cab":
+        for each in ending:
+            api.delete("pods", each)
+        eventually(lambda: sum(bound(api, each) for each in "abc") == 2)
+        assert bound(api, name) == 2
+        ending = [f"{name}-0", f"{name}-1"]
+
+
+def test_a_refused_eviction_leaves_the_survivors(cluster, api, crd, proxy, start):
+    api.create_all([node("n1", cpu=1), *members("job", 1, node="n1"), members("job", 2)[1]])
+    group = pod_group("job", 2)
+    group["spec"]["scheduleTimeoutSeconds"] = 1
+    api.create_all([group, pod("next", cpu=1)])
+    refusal = proxy.refuse("/job-0/eviction", 403)
+    scheduler = start(through=proxy.kubeconfig)
+    eventually(lambda: refusal.hits >= 2)
+    assert "deletionTimestamp" not in api.get("pods", "job-0")["metadata"]
+    refusal.end()
+    scheduler.wait_for("berth_gang_evicted_pods_total", 1)
+    assert not proxy.seen("^DELETE")
 
 
 @pytest.mark.long

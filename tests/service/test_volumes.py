@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.chaos.workload import pod_group
+from tests.service.test_gangs import bound, install_crd, members
 from tests.support import eventually
 from tests.support.builders import node, pod
 from tests.support.waiting import claim, storage_class, uses, volume
@@ -58,3 +60,23 @@ def test_a_slow_provisioner_holds_up_no_other_pod_and_may_decline(cluster, api, 
     made["spec"]["claimRef"] = {"namespace": "default", "name": "slow-0", "uid": uid}
     api.create(made)
     assert eventually(lambda: cluster.node_of("slow-0")) == "n1"
+
+
+def test_a_gang_is_bound_only_once_its_last_volume_is_there(cluster, api, start):
+    install_crd(cluster)
+    api.create_all(
+        [storage_class("disks", "disks.example.com"), claim("data", "disks"), node("n1")]
+    )
+    scheduler = start()
+    plain, with_volume = members("job", 2)
+    with_volume["spec"]["volumes"] = uses("data")
+    api.create_all([pod_group("job", 2), plain, with_volume])
+    eventually(lambda: selected_node(api, "data") == "n1")
+    scheduler.wait_for("berth_writes_pending", 0, kind="bind")
+    assert bound(api, "job") == 0
+
+    made = volume("made", "disks", on="n1")
+    uid = api.get("persistentvolumeclaims", "data")["metadata"]["uid"]
+    made["spec"]["claimRef"] = {"namespace": "default", "name": "data", "uid": uid}
+    api.create(made)
+    eventually(lambda: bound(api, "job") == 2)

@@ -19,6 +19,7 @@ class World(Driver):
     def __init__(self, *objects, plugins=(), seed=0, profiles=None):
         profiles = profiles or [default_profile(extra=plugins)]
         super().__init__(Cluster(), profiles, seed=seed, stop_seconds=inf, on_decision=self._note)
+        self.epoch = 0.0
         self.objects = {}
         self.last = {}
         self._made = []

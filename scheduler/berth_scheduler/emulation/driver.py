@@ -1,7 +1,7 @@
 """Runs the engine on a virtual clock, and plays the API server's part in its decisions."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property, partial
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
@@ -29,7 +29,7 @@ class Driver:
         profiles: Iterable[Profile],
         *,
         seed: int = 0,
-        pending: Iterable[Pod] | None = None,
+        pending: Collection[Pod] | None = None,
         bind_seconds: float = 0.0,
         stop_seconds: float = 0.0,
         on_decision: Callable[[Decision], object] = lambda decision: None,
@@ -42,13 +42,26 @@ class Driver:
         self.now = 0.0
         self.cluster = cluster
         self.engine = Engine(
-            cluster, profiles, clock=lambda: self.now, rng=Random(seed), pending=pending
+            cluster,
+            profiles,
+            clock=lambda: self.now,
+            wall_clock=lambda: self.epoch + self.now,
+            rng=Random(seed),
+            pending=pending,
         )
         self.bind_seconds, self.stop_seconds = bind_seconds, stop_seconds
         self._on_decision, self._on_preempted = on_decision, on_preempted
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
         self._landed = 0
+
+    @cached_property
+    def epoch(self) -> float:
+        """The date at which the clock was 0. The last that a pod shows is the nearest known."""
+        times = (
+            time for pod in self.cluster.pods.values() for time in (pod.created, pod.start_time)
+        )
+        return max((time for time in times if time < inf), default=0.0)
 
     def submit(self, pod: Pod, profile: Profile) -> None:
         """Create a pending pod, and serve its scheduler name with this profile."""
@@ -76,7 +89,7 @@ class Driver:
 
     def run_active(self) -> None:
         """Attempt the pods in the active queue, and leave those in backoff. No time passes."""
-        while self.engine.queue.sizes["active"]:
+        while self.engine.queue.any_active():
             self.step()
 
     def settle(self) -> None:
@@ -91,6 +104,8 @@ class Driver:
                 pass
             if self._events:
                 self.now, rested = self._events[0][0], False
+            elif kept_until := self.engine.reservations.kept_until:
+                self.now, rested = kept_until, False
             elif rested and landed == self._landed:
                 return
             else:

@@ -1,9 +1,10 @@
 """What the engine has decided. State already reflects it; the caller makes the writes."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal, NamedTuple
 
 from berth_scheduler.engine.placing import Placement
+from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.pod import Pod
 
 
@@ -15,6 +16,8 @@ class Bind(NamedTuple):
     placement: Placement
     attempts: int
     queued_at: float
+    starts_gang: int = 0
+    """It is one of this many binds in a row that complete a gang. Send none until all can go."""
 
 
 class Wait(NamedTuple):
@@ -27,6 +30,8 @@ class Wait(NamedTuple):
     """What `status.nominatedNodeName` should now be."""
     victims: Sequence[Pod] = ()
     """Evict these. Call `Engine.eviction_failed` for each that cannot be."""
+    stalled: Container[str] = ()
+    """Victims in these gangs are not preempted but evicted, so their budgets must hold."""
     displaced: Sequence[Pod] = ()
     """Clear these pods' `status.nominatedNodeName`."""
     tried_preemption: bool = False
@@ -35,3 +40,14 @@ class Wait(NamedTuple):
 
 
 Decision = Bind | Wait
+NoticeReason = Literal["Scheduled", "FailedScheduling", "Reserved", "Stalled", "Evicted"]
+
+
+class GangNotice(NamedTuple):
+    """What a gang's owner should hear. The reason is that of an event on the PodGroup."""
+
+    group: PodGroup
+    reason: NoticeReason
+    message: str
+    scheduler_name: str
+    waited: float = 0.0

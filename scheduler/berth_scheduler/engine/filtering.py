@@ -123,26 +123,10 @@ class Filters:
             except Exception as error:
                 raise PluginError("PreFilter", plugin.name, error) from error
 
-    def nominated(self, rows: Rows | None = None) -> PodDelta | None:
-        """The pods that this one must leave room for, on these rows or on all."""
-        nominations = self._cluster.nominations
-        if not nominations.pods:
-            return None
-        slots, positions, ids = nominations.ahead_of(self.pod)
-        if rows is not None:
-            position_of = np.full(len(self._cluster.nodes), -1)
-            position_of[rows] = np.arange(len(rows))
-            positions = position_of[positions]
-            shown = positions >= 0
-            slots, positions, ids = slots[shown], positions[shown], ids[shown]
-        if not len(slots):
-            return None
-        return PodDelta(1, positions, ids, lambda i: nominations.pods[slots[i]])
-
     def judge(self, rows: Rows | None = None) -> Verdict:
         """Filter all nodes, or only these rows, as they are now."""
         view = self._cluster.nodes if rows is None else self._cluster.subset(rows)
-        return self.judge_view(view, self.nominated(rows))
+        return self.judge_view(view, nominated_ahead(self.pod, self._cluster, rows))
 
     def judge_view(self, view: Nodes, nominated: PodDelta | None) -> Verdict:
         """A node must suit the pod both with its nominated pods and without them."""
@@ -172,6 +156,23 @@ class Filters:
             except Exception as error:
                 raise PluginError("Filter", plugin.name, error) from error
         return objections
+
+
+def nominated_ahead(pod: Pod, cluster: Cluster, rows: Rows | None = None) -> PodDelta | None:
+    """The pods that this one must leave room for, on these rows or on all."""
+    nominations = cluster.nominations
+    if not nominations.pods:
+        return None
+    slots, positions, ids = nominations.ahead_of(pod)
+    if rows is not None:
+        position_of = np.full(len(cluster.nodes), -1)
+        position_of[rows] = np.arange(len(rows))
+        positions = position_of[positions]
+        shown = positions >= 0
+        slots, positions, ids = slots[shown], positions[shown], ids[shown]
+    if not len(slots):
+        return None
+    return PodDelta(1, positions, ids, lambda i: nominations.pods[slots[i]])
 
 
 def unavailable(total: int, reasons: Counter[str] | str) -> str:

@@ -1,13 +1,14 @@
 """Records how an attempt ended, in state and in the queue, and says what to write."""
 
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
+from math import inf
 
-from berth_scheduler.engine.attempt import Failure
 from berth_scheduler.engine.decisions import Bind, Wait
 from berth_scheduler.engine.placing import place
-from berth_scheduler.engine.queue.scheduling_queue import LONGEST_WAIT, Backoff, Queue, QueueEntry
+from berth_scheduler.engine.queue.job import Job
+from berth_scheduler.engine.queue.scheduling_queue import LONGEST_WAIT, Backoff, Queue
+from berth_scheduler.engine.queue.unschedulable import WaitFor
 from berth_scheduler.framework.profile import Profile
-from berth_scheduler.framework.retries import Retry
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.cluster import Cluster
@@ -29,23 +30,22 @@ class Outcomes:
         self._backoff = backoff
 
     def bind(self, profile: Profile, pod: Pod, node: Node) -> Bind:
-        """Raises `PluginError`. The entry stays, taken, until the API server shows the bind."""
-        entry = self._queue.entries[pod.key]
-        if entry.place != "taken":
-            self._queue.take(entry)
+        """Raises `PluginError`. The job stays, taken, until the API server shows the bind."""
+        job = self._queue.entries[pod.key]
+        if job.place != "taken":
+            self._queue.take(job)
         placement = place(profile, pod, node, self._cluster)
-        return Bind(pod, node.name, placement, entry.attempts, entry.queued_at)
+        return Bind(pod, node.name, placement, job.attempts, job.queued_at)
 
     def error(self, pod: Pod, message: str, keep_room_on: str = "") -> Wait:
         """An error says nothing of what would cure it, so the pod sits out its whole backoff."""
         self._cluster.nominate(pod, keep_room_on)
-        entry, now = self._queue.entries[pod.key], self._clock()
-        entry.errors += 1
-        entry.since = now
-        entry.not_before = entry.ready_at = now + self._backoff.after(entry.errors)
-        self._queue.wake(entry, "ScheduleAttemptFailure", now)
+        job, now = self._queue.entries[pod.key], self._clock()
+        job.errors += 1
+        job.not_before = job.ready_at = now + self._backoff.after(job.errors)
+        self._queue.wake(job, "ScheduleAttemptFailure", now)
         return Wait(
-            pod, "SchedulerError", message, keep_room_on, repeat=_note_message(entry, message)
+            pod, "SchedulerError", message, keep_room_on, repeat=_note_message(job, message)
         )
 
     def keep_room(self, pod: Pod, node_name: str, victims: Sequence[Pod]) -> list[Pod]:
@@ -68,43 +68,22 @@ class Outcomes:
         cluster.nominate(pod, node_name)
         return displaced
 
-    def wait(
-        self,
-        pod: Pod,
-        failure: Failure,
-        group_key: Hashable,
-        retries: Callable[[], Iterable[tuple[str, Retry]]],
-        *,
-        rest: float = 0.0,
-        until: float | None = None,
-    ) -> Wait:
-        """Park the pod: for at least `rest` seconds, and no longer than `until`."""
-        entry, now = self._queue.entries[pod.key], self._clock()
-        entry.errors = 0
-        entry.since = now
+    def park(self, job: Job, wait_for: WaitFor, until: float = inf) -> None:
+        """Set the job aside until a change could help it, or at the latest `until`."""
+        self._queue.park(job, min(until, self._clock() + LONGEST_WAIT), wait_for)
+
+    def report(self, pod: Pod, message: str) -> Wait:
+        job = self._queue.entries[pod.key]
+        job.errors = 0
         nominated = self._cluster.pods[pod.key].nominated
-        # A pod that has room kept for it should take it as soon as it is free.
-        entry.ready_at = now if nominated else now + self._backoff.after(entry.attempts)
-        entry.not_before = now + rest
-        self._queue.park(
-            entry, min(until or now + LONGEST_WAIT, now + LONGEST_WAIT), group_key, retries
-        )
-        return Wait(
-            pod,
-            "Unschedulable",
-            failure.message,
-            nominated,
-            failure.eviction.victims if failure.eviction else (),
-            tried_preemption=failure.tried_preemption,
-            repeat=_note_message(entry, failure.message),
-        )
+        return Wait(pod, "Unschedulable", message, nominated, repeat=_note_message(job, message))
 
 
 def _same_gang(one: Pod, other: Pod) -> bool:
     return bool(one.gang) and one.gang == other.gang
 
 
-def _note_message(entry: QueueEntry, message: str) -> bool:
+def _note_message(job: Job, message: str) -> bool:
     """Returns whether the last attempt ended with the same message."""
-    repeat, entry.message = entry.message == message, message
+    repeat, job.message = job.message == message, message
     return repeat

@@ -19,6 +19,7 @@ class Code(StrEnum):
     HOST_PORT = "host-port"
     TOO_MANY_PODS = "too-many-pods"
     INSUFFICIENT_RESOURCE = "insufficient-resource"
+    RESERVED = "reserved"
     DISK_CONFLICT = "disk-conflict"
     CLAIM_IN_USE = "claim-in-use"
     VOLUME_LIMIT = "volume-limit"

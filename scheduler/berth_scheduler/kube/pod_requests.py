@@ -1,23 +1,15 @@
 """An eviction or a binding that a user asked for: one request, with the answer passed on."""
 
-import msgspec
-
 from berth_scheduler.kube.client import Client, Response
 from berth_scheduler.kube.resources import PODS
 from berth_scheduler.kube.writes.binds import JUDGED_MANAGER, binding
+from berth_scheduler.kube.writes.evictions import eviction
 from berth_scheduler.kube.writes.writer import PodName
 
 
 async def evict(client: Client, pod: PodName) -> Response:
     """Through the Eviction API, so that budgets hold. A new pod of the same name is left alone."""
-    body = msgspec.json.encode(
-        {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-    )
+    body = eviction(pod)
     # The server takes a disruption from the pod's budget before it checks the uid, and does not
     # give it back. A dry run takes none, so it goes first.
     path = PODS.path(pod.namespace, pod.name, "eviction")

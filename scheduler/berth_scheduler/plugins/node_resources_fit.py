@@ -6,6 +6,7 @@ import numpy as np
 
 from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection, Scores
+from berth_scheduler.framework.profile import Profile
 from berth_scheduler.framework.retries import Change, PodEvent, Retry, node_became
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
@@ -140,3 +141,7 @@ class NodeResourcesFit(Plugin):
         if by_curve:
             total += 0.5
         return np.floor(total, out=total)
+
+
+def fit_of(profile: Profile) -> NodeResourcesFit | None:
+    return next((each for each in profile.filters if isinstance(each, NodeResourcesFit)), None)

@@ -26,11 +26,11 @@ class PackAccelerators(Plugin):
     normalized = True
 
     def __init__(self, resources: Sequence[str] = ACCELERATORS) -> None:
-        self._resources = tuple(resources)
+        self.resources = tuple(resources)
 
     def score(self, pod: Pod, nodes: Nodes) -> Scores:
         requests = pod.requests
-        asked = [name for name in self._resources if requests.get(name)]
+        asked = [name for name in self.resources if requests.get(name)]
         if not asked:
             return nodes.memo((self, "nudge"), self._nudge)
         fullness = np.zeros(len(nodes))
@@ -40,7 +40,7 @@ class PackAccelerators(Plugin):
         return stretched(fullness, nodes)
 
     def _nudge(self, nodes: Nodes) -> Numbers | None:
-        held = sum(map(nodes.allocatable, self._resources), np.zeros(len(nodes)))
+        held = sum(map(nodes.allocatable, self.resources), np.zeros(len(nodes)))
         if held.min() == held.max():
             return None
         nudge: Numbers = np.floor(_NUDGE * (1 - held / held.max()))

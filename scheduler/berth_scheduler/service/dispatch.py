@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from berth_scheduler.engine.decisions import Bind, Wait
+from berth_scheduler.engine.decisions import Bind, GangNotice, Wait
 from berth_scheduler.engine.engine import Engine
 from berth_scheduler.kube.writes import binds, evictions
 from berth_scheduler.kube.writes.conditions import Conditions
@@ -12,12 +13,18 @@ from berth_scheduler.kube.writes.events import Events
 from berth_scheduler.kube.writes.writer import Writer
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.service.metrics import Metrics
-from berth_scheduler.service.prebinds import PreBinds
+from berth_scheduler.service.prebinds import PreBindProblem, PreBinds, PreBindWait
 from berth_scheduler.text import printable
 
 log = logging.getLogger(__name__)
 
 _BIND_FAILED = 'running Bind plugin "DefaultBinder": '
+
+
+@dataclass
+class _HeldBinds:
+    bindings: list["_DispatchedBind"]
+    wait: PreBindWait
 
 
 class Dispatcher:
@@ -34,15 +41,51 @@ class Dispatcher:
         self.pre_binds = PreBinds(engine.cluster, writer)
         # Pods that hold room, and whose bind the server has not answered yet.
         self.unsettled: set[_DispatchedBind] = set()
+        self._starting: list[_DispatchedBind] = []
+        """The binds of the gang that is being handed over."""
+        self._held: dict[str, _HeldBinds] = {}
+        """By gang, the binds that wait for some member's pre-bind steps."""
+        engine.on_notice, metrics.gangs.engine = self._notice, engine
 
     def bind(self, decision: Bind, began: float) -> None:
         binding = _DispatchedBind(self, decision, began)
         self.unsettled.add(binding)
         self.conditions.withdraw(decision.pod)
-        if decision.placement.pre_binds:
-            self.pre_binds.start(decision, binding.pre_binds_ended)
+        if decision.starts_gang:
+            self._starting.append(binding)
+            if len(self._starting) == decision.starts_gang:
+                gang, self._starting = self._starting, []
+                self._send(gang, decision.pod.gang)
+        elif decision.placement.pre_binds or self._held:
+            # A member above the minimum must not be bound before those that make it up.
+            self._send([binding], decision.pod.gang if decision.pod.gang in self._held else "")
         else:
             self.writer.submit(self.writer.binds, binding)
+
+    def _send(self, bindings: list["_DispatchedBind"], gang: str) -> None:
+        """Send all of them once every pre-bind step is ready, or none."""
+        decisions = [binding.decision for binding in bindings]
+        if held := self._held.get(gang):
+            held.bindings += bindings
+            self.pre_binds.extend(held.wait, decisions)
+        elif any(decision.placement.pre_binds for decision in decisions):
+
+            def ended(problem: PreBindProblem | None) -> None:
+                self._held.pop(gang, None)
+                for binding in bindings:
+                    binding.pre_binds_ended(problem, with_gang=bool(gang))
+
+            wait = PreBindWait(ended)
+            if gang:
+                self._held[gang] = _HeldBinds(bindings, wait)
+            self.pre_binds.extend(wait, decisions)
+        else:
+            for binding in bindings:
+                self.writer.submit(self.writer.binds, binding)
+
+    def _notice(self, notice: GangNotice) -> None:
+        self.metrics.gangs.notice(notice)
+        self.events.about_gang(notice.group, notice.reason, notice.scheduler_name, notice.message)
 
     def wait(self, decision: Wait, began: float) -> None:
         pod, metrics = decision.pod, self.metrics
@@ -80,10 +123,14 @@ class _DispatchedBind(binds.BindWrite):
         self._began = began
         self._step_began = time.monotonic()
 
-    def pre_binds_ended(self, problem: str | None) -> None:
+    def pre_binds_ended(self, problem: PreBindProblem | None, *, with_gang: bool) -> None:
         self._end_step("PreBind", "Error" if problem else "Success")
         if problem:
-            self._give_up(problem, report=True)
+            pod, message = problem
+            if pod is not self.decision.pod:
+                message = f'its PodGroup\'s member "{pod.name}" could not be bound: {message}'
+            # None of them was bound, so the gang has no claim on the room.
+            self._give_up(message, report=True, keep_room=not with_gang)
         else:
             self._owner.writer.submit(self._owner.writer.binds, self)
 
@@ -109,10 +156,10 @@ class _DispatchedBind(binds.BindWrite):
         self._step_began = now
         return now
 
-    def _give_up(self, message: str, *, report: bool) -> None:
+    def _give_up(self, message: str, *, report: bool, keep_room: bool = True) -> None:
         owner = self._owner
         owner.unsettled.discard(self)
-        wait = owner.engine.bind_failed(self.decision, message)
+        wait = owner.engine.bind_failed(self.decision, message, keep_room=keep_room)
         if wait and report:
             owner.wait(wait, self._began)
         else:
@@ -125,7 +172,8 @@ class _DispatchedEviction(evictions.EvictionWrite):
     __slots__ = ("_decision", "_owner", "_pod")
 
     def __init__(self, owner: Dispatcher, decision: Wait, victim: Pod) -> None:
-        super().__init__(victim, decision.pod.spec.scheduler_name)
+        stalled = victim.gang in decision.stalled
+        super().__init__(victim, decision.pod.spec.scheduler_name, within_budget=stalled)
         self._owner = owner
         self._decision = decision
         self._pod = victim
@@ -134,15 +182,27 @@ class _DispatchedEviction(evictions.EvictionWrite):
         preemptor = self._owner.cluster.current(self._decision.pod)
         if preemptor and preemptor.nominated == self._decision.nominated:
             return True
+        # The pod may have started on the first node that came free. The rest of the gang goes too.
+        if preemptor and preemptor.node_name and self._pod.node_name != self._decision.nominated:
+            return True
         self._cancel()
         return False
 
     def evicted(self) -> None:
         preemptor, node = self._decision.pod, self._pod.node_name
-        self._owner.events.preempted(self._pod, preemptor.spec.scheduler_name, preemptor, node)
+        if self.within_budget:
+            self._owner.metrics.gangs.evicted_pods.inc()
+            self._owner.events.evicted(self._pod, preemptor.spec.scheduler_name, preemptor)
+        else:
+            self._owner.events.preempted(self._pod, preemptor.spec.scheduler_name, preemptor, node)
 
     def failed(self, message: str) -> None:
-        log.warning("cannot preempt %s: %s", self._pod.key, printable(message))
+        log.warning(
+            "cannot %s %s: %s",
+            "evict" if self.within_budget else "preempt",
+            self._pod.key,
+            printable(message),
+        )
         self._cancel()
 
     def _cancel(self) -> None:

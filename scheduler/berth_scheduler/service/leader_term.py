@@ -54,6 +54,7 @@ class LeaderTerm:
             self.cluster,
             policy.profiles,
             clock=time.monotonic,
+            wall_clock=time.time,
             rng=Random(),
             backoff=policy.backoff,
         )

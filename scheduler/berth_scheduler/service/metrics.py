@@ -19,6 +19,7 @@ from berth_scheduler.engine.queue.scheduling_queue import Queue
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.writes.writer import Lane
 from berth_scheduler.reviews.receiving import BadCall
+from berth_scheduler.service.gang_metrics import GangMetrics
 
 _QUEUES = ("active", "backoff", "unschedulable", "gated")
 _WRITES = ("bind", "volume", "eviction", "condition", "event")
@@ -93,6 +94,7 @@ class Metrics:
             labels: steps.labels(*labels)
             for labels in product(("PreBind", "Bind"), ("Success", "Error"), profiles)
         }
+        self.gangs = GangMetrics(registry)
         ProcessCollector(registry=registry)
         registry.register(self)
 
@@ -114,7 +116,7 @@ class Metrics:
     def term_ended(self) -> None:
         if self._queue is not None:
             self._past_arrivals.update(self._queue.arrivals)
-        self._queue, self._lanes = None, ()
+        self._queue, self._lanes, self.gangs.engine = None, (), None
 
     def collect(self) -> Iterator[Metric]:
         """Runs on the health thread, so it copies each table in one step before reading it."""

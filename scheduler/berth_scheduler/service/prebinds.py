@@ -1,13 +1,15 @@
 """Placed pods that wait for their pre-bind steps, such as the binding of their volumes.
 
-Such a pod keeps its room on the node, and occupies none of the writer's workers.
+Such a pod keeps its room on the node, and occupies none of the writer's workers. The members of a
+gang share one wait, so that none is bound until all can be.
 """
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,6 +18,7 @@ from berth_scheduler.engine.pre_binds import PreBindError, pre_binds_ready
 from berth_scheduler.framework.contract import PluginError, Write
 from berth_scheduler.kube.client import MERGE_PATCH
 from berth_scheduler.kube.writes.writer import LENIENT, ApiWrite, Channel, Writer, transient
+from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.records import Record
 from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.state.cluster import Cluster
@@ -24,10 +27,23 @@ from berth_scheduler.state.cluster import Cluster
 _SWEEP_SECONDS = 1.0
 
 
+class PreBindProblem(NamedTuple):
+    pod: Pod
+    message: str
+
+
+class PreBindWait:
+    def __init__(self, done: Callable[[PreBindProblem | None], None]) -> None:
+        """`done` is called once: with None when all the pods may be bound, or with a problem."""
+        self.done = done
+        self.pods: list[_WaitingPod] = []
+        self.unready: set[_WaitingPod] = set()
+
+
 @dataclass(eq=False)
 class _WaitingPod:
     bind: Bind
-    done: Callable[[str | None], None]
+    wait: PreBindWait
     began: float
     unwritten: Counter[str]
     """By plugin, how many writes the API server has yet to accept. It holds no zeros."""
@@ -57,7 +73,7 @@ class _PreBindWrite(ApiWrite):
             self._waiter.unwritten -= Counter([self._plugin])
             self._owner.check(self._waiter)
         else:
-            self._owner.finish(self._waiter, PreBindError(self._plugin, response.message))
+            self._owner.fail(self._waiter, str(PreBindError(self._plugin, response.message)))
         return True
 
 
@@ -70,17 +86,24 @@ class PreBinds:
         self._to_check: set[_WaitingPod] = set()
         self._wake = asyncio.Event()
 
-    def start(self, bind: Bind, done: Callable[[str | None], None]) -> None:
-        """`done` is called once: with None when the pod may be bound, or with the problem."""
+    def extend(self, wait: PreBindWait, binds: Iterable[Bind]) -> None:
+        """Begin these pods' steps, as a part of `wait`."""
+        added = [self._start(wait, bind) for bind in binds]
+        wait.pods += added
+        wait.unready.update(added)
+        for waiter in added:
+            self.check(waiter)
+
+    def _start(self, wait: PreBindWait, bind: Bind) -> _WaitingPod:
         steps = bind.placement.pre_binds
         writes = [(plugin, write) for plugin, step in steps.items() for write in step.writes]
-        waiter = _WaitingPod(bind, done, time.monotonic(), Counter(plugin for plugin, _ in writes))
+        waiter = _WaitingPod(bind, wait, time.monotonic(), Counter(plugin for plugin, _ in writes))
         self.waiting.add(waiter)
         for claim in waiter.claims():
             self._by_claim.setdefault(claim, set()).add(waiter)
         for plugin, write in writes:
             self._writer.submit(self._writer.volumes, _PreBindWrite(self, waiter, plugin, write))
-        self.check(waiter)
+        return waiter
 
     def record_changed(self, record: Record | None) -> None:
         """The cluster calls this in the middle of an update, so `run` does the checking later."""
@@ -107,26 +130,41 @@ class PreBinds:
                     self.check(waiter)
 
     def check(self, waiter: _WaitingPod) -> None:
-        """End the wait if the pod may be bound now, or never will be."""
-        steps, waited = waiter.bind.placement.pre_binds, time.monotonic() - waiter.began
-        pod = self._cluster.current(waiter.bind.pod)
-        if pod is None or not pod.assumed:
-            self.finish(waiter, PreBindError(next(iter(steps)), "the pod no longer waits"))
+        """End the wait if all its pods may be bound now, or this one never will be."""
+        wait = waiter.wait
+        if waiter not in self.waiting or self._failed_meanwhile(waiter):
             return
-        try:
-            ready = pre_binds_ready(steps, self._cluster.nodes, waited, waiter.unwritten)
-        except PluginError as error:
-            self.finish(waiter, error)
-        else:
-            if ready:
-                self.finish(waiter, None)
+        if waiter in wait.unready:
+            steps, waited = waiter.bind.placement.pre_binds, time.monotonic() - waiter.began
+            try:
+                if pre_binds_ready(steps, self._cluster.nodes, waited, waiter.unwritten):
+                    wait.unready.remove(waiter)
+            except PluginError as error:
+                self.fail(waiter, str(error))
+                return
+        # Members that were ready long ago may have been deleted since the last sweep.
+        if not wait.unready and not any(map(self._failed_meanwhile, wait.pods)):
+            self._finish(wait, None)
 
-    def finish(self, waiter: _WaitingPod, error: PluginError | None) -> None:
-        if waiter not in self.waiting:
-            return
-        self.waiting.remove(waiter)
-        for claim in waiter.claims():
-            self._by_claim[claim].remove(waiter)
-            if not self._by_claim[claim]:
-                del self._by_claim[claim]
-        waiter.done(str(error) if error else None)
+    def fail(self, waiter: _WaitingPod, message: str) -> None:
+        if waiter in self.waiting:
+            self._finish(waiter.wait, PreBindProblem(waiter.bind.pod, message))
+
+    def _failed_meanwhile(self, waiter: _WaitingPod) -> bool:
+        pod = self._cluster.current(waiter.bind.pod)
+        if pod is None or not pod.assumed or pod.terminating:
+            self.fail(waiter, "the pod no longer waits")
+        elif self._cluster.node(pod.node_name) is None:
+            self.fail(waiter, f'node "{pod.node_name}" was deleted')
+        return waiter not in self.waiting
+
+    def _finish(self, wait: PreBindWait, problem: PreBindProblem | None) -> None:
+        for waiter in wait.pods:
+            self.waiting.remove(waiter)
+            for claim in waiter.claims():
+                self._by_claim[claim].remove(waiter)
+                if not self._by_claim[claim]:
+                    del self._by_claim[claim]
+        wait.pods.clear()
+        wait.unready.clear()
+        wait.done(problem)

@@ -7,6 +7,8 @@ from berth_scheduler.commands.explain.text import render
 from berth_scheduler.framework.contract import Plugin, Rejection
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.state.cluster import Cluster
+from tests.engine.test_queue import created
+from tests.engine.test_reservations import big, filled, job
 from tests.support.builders import HOSTNAME, ZONE, node, pod, taint
 from tests.support.world import profiles_with
 
@@ -220,3 +222,38 @@ def test_kube_scheduler_knows_no_gangs():
     member = gang(2, 2)[0]
     member["spec"]["schedulerName"] = "default-scheduler"
     assert list(findings(explained(member, node("a")))) == ["fits"]
+
+
+def waiting_line():
+    """A notebook is in the way of two gangs, of which `first` is the older."""
+    gangs = [*created(big(2, "second"), 20), *created(big(2, "first"), 10)]
+    return [*filled(0, 1), *gangs]
+
+
+def test_a_gang_learns_its_place_in_line_and_what_it_waits_for():
+    objects = waiting_line()
+    first = explained(objects[-1], *objects)
+    assert findings(first)["in-line"] == "It is number 1 of 2 jobs in line."
+    assert findings(first)["has-reservation"] == (
+        "Room on n0, n1 is reserved for it. It waits for default/r1-0 to end."
+    )
+    second = explained(objects[-4], *objects)
+    assert findings(second)["in-line"].endswith(
+        "2 of 2 jobs in line, behind PodGroup default/first."
+    )
+    assert (second.line.reserved_nodes, second.line.reserved_for) == (
+        [],
+        ["PodGroup default/first"],
+    )
+
+
+def test_a_pod_that_is_held_back_learns_for_whom():
+    found = explained(job("small"), *waiting_line())
+    assert found.fitting == 0
+    assert [rule.code for group in found.groups for rule in group.rules] == ["reserved"]
+    assert findings(found)["held-back"].endswith("reserved for PodGroup default/first.")
+
+
+def test_another_schedulers_pod_is_not_in_line_and_not_held_back():
+    found = explained(job("small", scheduler="default-scheduler"), *waiting_line())
+    assert (found.fitting, found.line) == (2, None)

@@ -184,17 +184,23 @@ def test_ungating_members_one_by_one_asks_the_gates_a_linear_number_of_times():
     assert gate.calls < 10 * size
 
 
-def test_a_timeout_shorter_than_the_grace_period_starts_no_cycle_of_evictions():
+def test_victims_that_outlast_the_timeout_leave_their_room_to_the_gang():
     world = full_cluster(0, 0)
-    world.apply(*gang("job", 2, cpu=4, priority=10), group("job", 2, scheduleTimeoutSeconds=10))
+    world.apply(*gang("job", 2, cpu=4, priority=10), group("job", 2, scheduleTimeoutSeconds=60))
+    world.apply(pod("next", cpu=1))
     world.run()
-    world.now = 30
-    world.run()
-    for i in range(2):
-        world.delete(f"r{i}")
-        world.apply(pod(f"again{i}", cpu=4))
+    for i, world.now in enumerate([75, 78]):
         world.run()
-    assert world.victims() == []
-    world.apply(group("job", 2, scheduleTimeoutSeconds=120))
+        world.delete(f"r{i}")
+        world.run()
+    assert (len(bound(world, "job")), world.node_of("next")) == (2, "")
+
+
+def test_a_gang_looks_elsewhere_when_its_victim_is_stuck_on_a_failed_node():
+    world = full_cluster(0, 0, 1)
+    world.apply(*gang("job", 2, cpu=4, priority=10))
     world.run()
-    assert world.victims() == ["again0", "again1"]
+    world.delete("r1")
+    world.apply(node("n0", taints=[taint("node.kubernetes.io/unreachable")]))
+    world.run()
+    assert nominated(world) == ["n1", "n2"]

@@ -122,7 +122,10 @@ class Storm(World):
                 else:
                     self.evictions += [(decision, victim) for victim in decision.victims]
                     victims += [victim.key for victim in decision.victims]
-                    assert all(v.priority < decision.pod.priority for v in decision.victims)
+                    for each in decision.victims:
+                        assert (
+                            each.priority < decision.pod.priority or each.gang in decision.stalled
+                        )
             assert len(victims) == len(set(victims))
         entries = self.engine.queue.entries.values()
         assert all((e.place == "taken") == self.cluster.pods[e.key].assumed for e in entries)
@@ -151,7 +154,7 @@ class Storm(World):
 
     def calm(self):
         self.flaky.rate = 0
-        for _ in range(5):
+        for _ in range(7):  # Until the room that is kept for lost members is free again.
             self.now += 11
             assert not self.decide(200)
             while self.binds or self.evictions or self.leaving:
@@ -179,18 +182,15 @@ def weather(seed):
     present = [obj for (kind, key), obj in storm.objects.items() if key in cluster.keys(kind)]
     for each in cluster.nominations.pods:
         storm.objects[Kind.POD, each.key]["status"] = {"nominatedNodeName": each.nominated}
-    gangs, queue = storm.engine._gangs, storm.engine.queue
-    excused = {
-        f"default/{MOTLEY}",
-        *(g for g, wait in gangs._waiting.items() if wait.expired_timeout),
-    }
+    engine, queue = storm.engine, storm.engine.queue
     afresh = World(*present).run()
     first = next((d.pod for d in afresh if isinstance(d, Bind) or d.victims), None)
-    assert first is None or first.gang in excused
+    assert first is None or first.gang == f"default/{MOTLEY}"
 
     storm.delete(*[each.name for each in cluster.pods.values()])
     assert not (queue.entries or queue.unschedulable or cluster.gangs)
-    assert not (gangs._waiting or gangs._promises or gangs._due)
+    assert not (engine.gangs.gangs or engine.gangs.stalled or engine.reservations.held)
+    assert not any([*queue.sizes.values(), *engine.gangs.counts.values()])
 
 
 @pytest.mark.parametrize("first", range(0, 100, 25))

@@ -117,7 +117,7 @@ def test_many_members_take_the_cheapest_victims_even_from_one_node():
     assert world.victims() == [f"cheap{i}" for i in range(4)]
 
 
-def test_a_timeout_is_announced_and_releases_the_room_without_evicting_again():
+def test_a_timeout_is_announced_and_keeps_the_room_that_victims_are_leaving():
     world = full_cluster(0, 0, 1)
     world.apply(*gang("job", 2, cpu=4, priority=10), group("job", 2, scheduleTimeoutSeconds=30))
     world.run()
@@ -126,7 +126,7 @@ def test_a_timeout_is_announced_and_releases_the_room_without_evicting_again():
     waits = world.run()
     assert world.now == 30
     assert ["scheduleTimeoutSeconds of 30" in wait.message for wait in waits] == [True, True]
-    assert nominated(world) == []
+    assert nominated(world) == ["n0", "n1"]
     assert world.victims() == ["r0", "r1"]
     world.delete("r0", "r1")
     world.run()

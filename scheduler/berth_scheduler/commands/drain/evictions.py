@@ -8,12 +8,12 @@ import msgspec
 
 from berth_scheduler.commands.drain.result import Fate, Outcome
 from berth_scheduler.commands.shared.origin import placed_by
-from berth_scheduler.emulation.disruptions import Disruptions
 from berth_scheduler.emulation.driver import Driver
 from berth_scheduler.emulation.kubelet import PinnedNode, admit
 from berth_scheduler.emulation.owners import Owners, ordinal_of, title_of
 from berth_scheduler.emulation.replacements import local_data, replacement
 from berth_scheduler.engine.decisions import Bind, Decision
+from berth_scheduler.engine.preemption.disruptions import Disruptions
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
@@ -66,8 +66,9 @@ class Drain:
             if gang in cluster.gangs
             for p in cluster.gangs[gang].pending_in_order()
         ]
-        # The engine displaces only the nominations of the schedulers that it serves.
-        served = {pod.spec.scheduler_name for pod in (*members, *cluster.nominations.pods)}
+        # The engine displaces nominations, and reserves room, only for schedulers that it serves.
+        answered = [pod for pod in cluster.pods.values() if pod.condition or pod.nominated]
+        served = {pod.spec.scheduler_name for pod in (*members, *answered)}
         self._driver = Driver(
             cluster,
             map(profile_for, served),

@@ -1,5 +1,6 @@
 """Why a pod is Pending, or why it is where it is."""
 
+import time
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from berth_scheduler.commands.explain import causes
 from berth_scheduler.commands.explain.gang import WaitingGang
+from berth_scheduler.commands.explain.line import WaitingLine, line_findings
 from berth_scheduler.commands.explain.remedies import Remedies
 from berth_scheduler.commands.explain.result import (
     Cause,
@@ -23,6 +25,7 @@ from berth_scheduler.engine.attempt import Failure, attempt
 from berth_scheduler.engine.gangs.placement import bound_together
 from berth_scheduler.engine.preemption.search import awaits_victims
 from berth_scheduler.engine.scoring import scores
+from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.kube.schedulers import RunningScheduler
@@ -31,6 +34,7 @@ from berth_scheduler.model.pod import Pod
 from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.state.arrays import Mask
 from berth_scheduler.state.cluster import Cluster
+from berth_scheduler.text import counted, some
 
 MOST_NEAREST = 5
 MOST_SCORED = 5
@@ -105,11 +109,18 @@ def _pending(
     profile = profile_for(pod.spec.scheduler_name)
     blockers = [*causes.absent_scheduler(pod, cluster, schedulers), *causes.gates(pod, profile)]
     result.findings += [finding for finding, _ in blockers]
+    line = WaitingLine(pod, profile_for, cluster, time.time())
     if bound_together(pod, profile, cluster) != 0:
         result.gang = pod.gang
-        suggestion = _in_gang(result, pod, profile_for, cluster)
+        suggestion = _in_gang(result, pod, line.profile_for, cluster)
     else:
-        suggestion = _alone(result, pod, profile, cluster)
+        suggestion = _alone(result, pod, line.profile_for(pod.spec.scheduler_name), cluster)
+    if place := line.place():
+        result.line = place
+        # A node that lacks the room anyway does not hold it back.
+        codes = [{rule.code for rule in group.rules} for group in result.groups]
+        held_back = not result.fitting and {Code.RESERVED} in codes
+        result.findings += line_findings(place, is_gang=bool(result.gang), held_back=held_back)
     changes = [change for _, change in blockers if change]
     if suggestion and (changes or suggestion.changes):
         result.suggestion = Suggestion(changes + suggestion.changes, suggestion.nodes)
@@ -154,6 +165,11 @@ def _in_gang(
     if len(gang.members) < found.needed:
         ready = size - found.needed + len(gang.members)
         tell("gang-incomplete", f"needs {size} members, and only {ready} are ready to schedule")
+        return None
+    if bound := len(cluster.gangs[pod.gang].bound):
+        tell("gang-broken", f"is below its minimum, with {counted(bound, 'member')} bound")
+    if nominated := sorted({m.nominated for m in gang.members if awaits_victims(m, cluster)}):
+        tell("awaits-victims", f"has room made for it on {some(nominated)}; pods have yet to stop")
         return None
     if found.enough:
         if victims := found.victims:

@@ -46,6 +46,20 @@ class NewNodes(_ExplanationFields, frozen=True):
     count: int
 
 
+class PlaceInLine(_ExplanationFields, frozen=True):
+    """Among the jobs that are ready to schedule. A job is one pod, or one gang."""
+
+    place: int
+    jobs: int
+    ahead: list[str]
+    """The first of them."""
+    reserved_nodes: list[str]
+    waits_for: list[str]
+    """Pods on those nodes whose end would free the room."""
+    reserved_for: list[str]
+    """The jobs whose reservations it must respect."""
+
+
 class Score(_ExplanationFields, frozen=True):
     node: str
     total: float
@@ -64,6 +78,7 @@ class Explanation(Struct, rename="camel"):
     message: str = ""
     """What its scheduler last said."""
     findings: list[Cause] = []
+    line: PlaceInLine | None = None
     nodes: int = 0
     fitting: int = 0
     groups: list[NodeGroup] = []

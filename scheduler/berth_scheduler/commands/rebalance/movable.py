@@ -5,9 +5,9 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from berth_scheduler.commands.rebalance.imbalance import ConstraintIndex
-from berth_scheduler.emulation.disruptions import Disruptions
 from berth_scheduler.emulation.owners import Identity, Owners, workload_of
 from berth_scheduler.emulation.replacements import local_data
+from berth_scheduler.engine.preemption.disruptions import Disruptions
 from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod, Template
 from berth_scheduler.state.cluster import Cluster
 

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec import Struct
 
 from berth_scheduler.commands.shared.wording import more_of
-from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.engine.filtering import Filters, nominated_ahead
 from berth_scheduler.framework.codes import SHORTAGES, Code
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.constraints import CORDON
 from berth_scheduler.model.pod import Pod
-from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
+from berth_scheduler.plugins.node_resources_fit import fit_of
 from berth_scheduler.plugins.shared.node_matching import blocking_taints
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
@@ -70,9 +70,9 @@ class Misses:
             rule = Rule(plugin.name, rejection.reason, rejection.code)
             self.rules[rule] = rejection.mask | self.rules.get(rule, False)
 
-        nominated = filters.nominated()
+        nominated = nominated_ahead(pod, cluster)
         view = View(cluster.nodes, nominated) if nominated else cluster.nodes
-        fit = next((each for each in profile.filters if isinstance(each, NodeResourcesFit)), None)
+        fit = fit_of(profile)
         self.needs = fit.needs(pod) if fit else {}
         self.free: dict[str, Numbers] = {name: view.free(name) for name in self.needs}
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from random import Random
 
 from berth_scheduler.engine.gangs.placer import GangPlacement, GangPlacer
+from berth_scheduler.engine.preemption.gang_costs import rest_of_whole_gangs
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
@@ -32,7 +33,9 @@ def place_gang(
         members = ready_members(gang, cluster, profiles)
     if len(members) < needed:
         return GangPlacement(needed, [], {})
-    return GangPlacer(gang, members, needed, promised, profiles, cluster, rng).search(may_preempt)
+    found = GangPlacer(gang, members, needed, promised, profiles, cluster, rng).search(may_preempt)
+    # The search spares victims one by one, which a gang's `disruptionMode` may not allow.
+    return found.with_victims(rest_of_whole_gangs(found.victims, cluster))
 
 
 def missing_members(gang: str, cluster: Cluster) -> int | None:

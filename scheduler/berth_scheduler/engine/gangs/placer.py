@@ -28,6 +28,7 @@ from berth_scheduler.engine.gangs.victims import (
 from berth_scheduler.engine.placing import Placement, place
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
+from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod, Spec
@@ -38,6 +39,10 @@ MAX_RETRY_ATTEMPTS = 3000
 """After this many attempts at one level, only its last resorts are tried."""
 MAX_COMPARING_ATTEMPTS = 256
 """After this many, a level that has given a placement is not searched for cheaper victims."""
+
+
+def too_few(group: PodGroup) -> str:
+    return f"fewer than its minMember of {group.min_member} pods are ready to schedule"
 
 
 class GangPlacement(NamedTuple):
@@ -56,6 +61,21 @@ class GangPlacement(NamedTuple):
     @property
     def victims(self) -> list[Pod]:
         return [victim for assignment in self.assignments for victim in assignment.victims]
+
+    def why_not(self, group: PodGroup) -> str:
+        """For a placement that is not enough."""
+        if self.objection or not self.failures:
+            return self.objection or too_few(group)
+        fit = group.min_member - self.needed + len(self.assignments)
+        failure = next(iter(self.failures.values()))
+        cause = failure.message if isinstance(failure, Failure) else str(failure)
+        return f"{fit} of {group.min_member} fit. For the next, {cause}"
+
+    def with_victims(self, more: Sequence[Pod]) -> "GangPlacement":
+        if not more:
+            return self
+        first, *rest = self.assignments
+        return self._replace(assignments=[first._replace(victims=[*first.victims, *more]), *rest])
 
 
 class _Strategy(NamedTuple):

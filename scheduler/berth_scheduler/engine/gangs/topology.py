@@ -14,7 +14,7 @@ from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.constraints import HOSTNAME, PodTerm
 from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.pod import Pod
-from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit
+from berth_scheduler.plugins.node_resources_fit import fit_of
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.nodes import Nodes
@@ -28,6 +28,13 @@ def copies(needs: Mapping[str, int], room: Callable[[str], Numbers]) -> Numbers:
     """How many pods with these needs each node has the resources for, as a fraction."""
     shares = [room(name) / amount for name, amount in {"pods": 1, **needs}.items()]
     return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
+
+
+def one_to_a_node(pod: Pod) -> bool:
+    """Whether no two such pods can share a node."""
+    terms = pod.spec.pod_rules.anti_affinity
+    repels = any(term.topology_key == HOSTNAME and term.selects(pod.labels) for term in terms)
+    return repels or bool(pod.spec.host_ports)
 
 
 def levels(group: PodGroup) -> list[tuple[str, ...]]:
@@ -229,14 +236,11 @@ class DomainRoom:
         return [self._estimate(pod, sizes[key], mutual) for key, pod in examples.items()]
 
     def _estimate(self, pod: Pod, size: int, mutual: set[PodTerm]) -> _Alike:
-        profile, rules = self._profiles[pod.spec.scheduler_name], pod.spec.pod_rules
-        fit = next((each for each in profile.filters if isinstance(each, NodeResourcesFit)), None)
+        profile = self._profiles[pod.spec.scheduler_name]
+        fit = fit_of(profile)
         needs = fit.needs(pod) if fit else {}
         most = self._usable(pod, profile, mutual).astype(np.float64)
-        alone = any(
-            t.topology_key == HOSTNAME and t.selects(pod.labels) for t in rules.anti_affinity
-        )
-        if not (alone or pod.spec.host_ports):
+        if not one_to_a_node(pod):
             most[most > 0] = np.inf
         possible = np.minimum(np.floor(copies(needs, self._available)), most)
         idle = np.minimum(np.floor(copies(needs, self._cluster.nodes.free)), most)

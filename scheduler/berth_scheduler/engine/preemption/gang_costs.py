@@ -1,6 +1,6 @@
 """How many pods an eviction stops, when the victim may be a member of a gang."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,18 @@ from berth_scheduler.engine.preemption.allowances import ranks
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
+
+
+def rest_of_whole_gangs(victims: Sequence[Pod], cluster: Cluster) -> list[Pod]:
+    """The further pods that must go, because a victim's `disruptionMode` takes all or none."""
+    chosen, groups = {victim.key for victim in victims}, cluster.objects.pod_groups
+    return [
+        member
+        for gang in dict.fromkeys(victim.gang for victim in victims)
+        if gang in cluster.gangs and (group := groups.get(gang)) and group.disrupted_whole
+        for key, member in sorted(cluster.gangs[gang].bound.items())
+        if key not in chosen
+    ]
 
 
 class GangCosts:
@@ -22,7 +34,9 @@ class GangCosts:
         for number, place in enumerate(samples.tolist()):
             gang = pod_at(place).gang
             if gang in cluster.gangs and (spare := cluster.spare_members(gang)) is not None:
-                self._spare[number], self._sizes[number] = spare, len(cluster.gangs[gang].bound)
+                whole = cluster.objects.pod_groups.all[gang].disrupted_whole
+                self._spare[number] = min(spare, 0) if whole else spare
+                self._sizes[number] = len(cluster.gangs[gang].bound)
 
     def pods_stopped(self, places: Rows) -> Numbers:
         """What each of these pods adds, if those of each node are evicted together."""

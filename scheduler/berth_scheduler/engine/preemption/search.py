@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth_scheduler.engine.filtering import Filters, unavailable
+from berth_scheduler.engine.filtering import Filters, nominated_ahead, unavailable
 from berth_scheduler.engine.preemption.allowances import disruption_allowances, ranks
-from berth_scheduler.engine.preemption.gang_costs import GangCosts
+from berth_scheduler.engine.preemption.gang_costs import GangCosts, rest_of_whole_gangs
 from berth_scheduler.engine.scoring import any_of
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.framework.victim_policy import VictimPolicy, VictimSets
+from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
@@ -80,9 +81,17 @@ class _Evictable:
 def awaits_victims(pod: Pod, cluster: Cluster) -> bool:
     """Whether room is already being made for the pod on its nominated node."""
     return cluster.node(pod.nominated) is not None and any(
-        other.preempted and other.priority < pod.priority
-        for other in cluster.pods_on(pod.nominated)
+        _makes_way(other, pod) for other in cluster.pods_on(pod.nominated)
     )
+
+
+def _makes_way(other: Pod, pod: Pod) -> bool:
+    if other.preempted and other.priority < pod.priority:
+        return True
+    # A stalled gang is evicted for equal priority too. After a restart, its pods are known only as
+    # terminating, since the Eviction API does not say who asked.
+    evicted = other.preempted or (other.terminating and not pod.nomination_decided)
+    return evicted and other.gang not in ("", pod.gang) and other.priority <= pod.priority
 
 
 def preempt(
@@ -103,8 +112,8 @@ def preempt(
         return NoCandidate(unavailable(len(evictable), reasons))
     ranking = cluster.ranking()
     lower = policy.eligible(pod, rows, cluster)
-    if pod.gang:
-        _spare_own_gang(pod, rows, lower, policy, cluster)
+    for gang in _untouchable_gangs(pod, policy, cluster):
+        lower &= ranking.gangs[rows] != hash(gang)
     some = lower.any(axis=1)
     reasons[_NO_VICTIMS] -= int(np.count_nonzero(some))
     if not some.any():
@@ -114,7 +123,7 @@ def preempt(
     emptied = View(
         cluster.subset(lower_pods.rows), lower_pods.delta(-1, np.arange(len(lower_pods.ids)))
     )
-    nominated = filters.nominated(lower_pods.rows)
+    nominated = nominated_ahead(pod, cluster, lower_pods.rows)
     verdict = filters.judge_view(emptied, nominated)
     if verdict.feasible_count:
         places = np.flatnonzero(verdict.feasible[lower_pods.positions])
@@ -134,15 +143,19 @@ def preempt(
     return NoCandidate(message, frozenset(report.plugins))
 
 
-def _spare_own_gang(
-    pod: Pod, rows: Rows, lower: Mask, policy: VictimPolicy, cluster: Cluster
-) -> None:
-    members = cluster.gangs.get(pod.gang)
-    for member in members.bound.values() if members else ():
-        if policy.allows(pod, member.template) and not member.template.mirror:
-            row = cluster.nodes.row_of(member.node_name)
-            if row is not None:
-                lower[rows == row, cluster.ranking().pods[row].index(member)] = False
+def _untouchable_gangs(pod: Pod, policy: VictimPolicy, cluster: Cluster) -> Iterator[str]:
+    """Its own, and those that may only be evicted whole and have a member that may not be."""
+    if pod.gang:
+        yield pod.gang
+    for gang in cluster.objects.of(Kind.UPSTREAM_POD_GROUP).all:
+        members = cluster.gangs.get(gang)
+        whole = members and cluster.objects.pod_groups.all[gang].disrupted_whole
+        if (
+            members
+            and whole
+            and not all(policy.allows(pod, m.template) for m in members.bound.values())
+        ):
+            yield gang
 
 
 def _over_budget(lower_pods: _Evictable, cluster: Cluster) -> Mask:
@@ -209,9 +222,8 @@ def _choose(
 
     def on(candidate: int) -> tuple[str, list[Pod]]:
         name = cluster.nodes[lower_pods.rows[positions[firsts[candidate]]]].name
-        return name, [
-            lower_pods.pod(place) for place in victims[firsts[candidate] : ends[candidate]]
-        ]
+        pods = [lower_pods.pod(place) for place in victims[firsts[candidate] : ends[candidate]]]
+        return name, pods + rest_of_whole_gangs(pods, cluster)
 
     def runners_up() -> Iterator[tuple[str, list[Pod]]]:
         yield from (on(i) for i in best[np.argsort(-started, kind="stable")] if i != chosen)

@@ -1,1 +1,1 @@
-"""The pending pods, and when each is tried again."""
+"""The waiting jobs, and when each is tried again."""

@@ -19,6 +19,8 @@ from berth_scheduler.kube.writes.writer import (
     Writer,
     transient,
 )
+from berth_scheduler.model.groups import PodGroup
+from berth_scheduler.model.kinds import POD_GROUPS
 
 BACKLOG = 100_000
 _TRIES = 12
@@ -36,6 +38,17 @@ class EventKind(NamedTuple):
 SCHEDULED = EventKind("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = EventKind("Warning", "FailedScheduling", "Scheduling")
 PREEMPTED = EventKind("Normal", "Preempted", "Preempting")
+EVICTED = EventKind("Warning", "Evicted", "Evicting")
+_OF_GANGS = {
+    kind.reason: kind
+    for kind in (
+        SCHEDULED,
+        FAILED_SCHEDULING,
+        EVICTED,
+        EventKind("Normal", "Reserved", "Scheduling"),
+        EventKind("Warning", "Stalled", "Scheduling"),
+    )
+}
 
 
 class _Reference(msgspec.Struct, rename="camel", gc=False):
@@ -47,6 +60,9 @@ class _Reference(msgspec.Struct, rename="camel", gc=False):
 
 
 def _reference(pod: PodName) -> _Reference:
+    if isinstance(pod, PodGroup):
+        version = POD_GROUPS[pod.api_group].resource.api_version
+        return _Reference(pod.namespace, pod.name, pod.uid, "PodGroup", version)
     return _Reference(pod.namespace, pod.name, pod.uid)
 
 
@@ -147,6 +163,18 @@ class Events:
         event = _Event(self, PREEMPTED, victim, reporter, note)
         event.related = _reference(by)
         self._submit(event)
+
+    def evicted(self, member: PodName, reporter: str, by: PodName) -> None:
+        note = f"Evicted for pod {by.uid}, because its PodGroup stayed below its minimum"
+        self._submit(_Event(self, EVICTED, member, reporter, note))
+
+    def about_gang(self, group: PodGroup, reason: str, reporter: str, note: str) -> None:
+        if (what := _OF_GANGS[reason]) is FAILED_SCHEDULING:
+            self.failed(group, reporter, note)
+            return
+        if what is SCHEDULED:
+            self.forget(group)
+        self._submit(_Event(self, what, group, reporter, note))
 
     def failed(self, pod: PodName, reporter: str, note: str) -> None:
         """A repeat raises the count of the last event, which is written at most once a minute."""

@@ -1,4 +1,4 @@
-"""Removing a preemption's victim."""
+"""Removing a preemption's victim, or a member of a stalled gang."""
 
 import msgspec
 
@@ -9,17 +9,31 @@ from berth_scheduler.kube.writes.writer import LENIENT, ApiWrite, Channel, PodNa
 from berth_scheduler.model.pod import Condition
 
 
+def eviction(pod: PodName) -> bytes:
+    """An Eviction as JSON. The uid keeps it from evicting a new pod of the same name."""
+    return msgspec.json.encode(
+        {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+    )
+
+
 class EvictionWrite(ApiWrite):
     """Sets the victim's DisruptionTarget condition, then deletes it.
 
-    Both requests carry its uid, so that they cannot hit a new pod of the same name.
+    Both requests carry its uid, so that they cannot hit a new pod of the same name. With
+    `within_budget` it asks the Eviction API instead, which refuses to exceed a disruption budget.
     """
 
-    __slots__ = ("_marked", "_message", "victim")
+    __slots__ = ("_marked", "_message", "victim", "within_budget")
 
-    def __init__(self, victim: PodName, scheduler_name: str) -> None:
+    def __init__(self, victim: PodName, scheduler_name: str, *, within_budget: bool) -> None:
         super().__init__()
         self.victim = victim
+        self.within_budget = within_budget
         self._message = f"{scheduler_name}: preempting to accommodate a higher priority pod"
         self._marked = False
 
@@ -35,6 +49,8 @@ class EvictionWrite(ApiWrite):
 
     async def attempt(self, channel: Channel) -> bool:
         victim = self.victim
+        if self.within_budget:
+            return not self.wanted() or await self._evict(channel)
         if not self._marked:
             if not self.wanted():
                 return True
@@ -58,6 +74,18 @@ class EvictionWrite(ApiWrite):
         if not response.ok:
             return self._settle(response, replaced=response.status == 409)
         self.evicted()
+        return True
+
+    async def _evict(self, channel: Channel) -> bool:
+        path = PODS.path(self.victim.namespace, self.victim.name, "eviction")
+        response = await channel.send("POST", path, eviction(self.victim), may_be_busy=False)
+        if response.ok:
+            self.evicted()
+        # A budget's refusal is a 429, and that for several budgets a 500. Neither passes soon.
+        elif "disruption" in response.message.lower():
+            self.failed(response.message)
+        else:
+            return self._settle(response, replaced=response.status == 409)
         return True
 
     def _settle(self, response: Response, *, replaced: bool) -> bool:

@@ -81,8 +81,15 @@ class Channel:
         self._writer = writer
 
     async def send(
-        self, method: str, path: str, body: bytes = b"", content_type: str = JSON
+        self,
+        method: str,
+        path: str,
+        body: bytes = b"",
+        content_type: str = JSON,
+        *,
+        may_be_busy: bool = True,
     ) -> Response:
+        """Without `may_be_busy`, a 429 is about this request alone, and delays no other."""
         if self.lane.rate_limit:
             await self.lane.rate_limit.wait()
         try:
@@ -90,7 +97,7 @@ class Channel:
         except BerthError:
             response = Response(NO_ANSWER, b"")
             self._writer.pause(0.1)
-        if response.retry_after or response.status == 429:
+        if may_be_busy and (response.retry_after or response.status == 429):
             self._writer.pause(response.retry_after or 1.0)
         if method != "GET":
             self._writer.answers[self.lane.kind, response.status] += 1

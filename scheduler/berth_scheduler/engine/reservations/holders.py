@@ -1,0 +1,229 @@
+"""Who has a reservation, and whom it binds."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from functools import cache, partial
+from heapq import nsmallest
+from math import inf
+from random import Random
+
+import numpy as np
+
+from berth_scheduler.engine.demand import Demand
+from berth_scheduler.engine.queue.job import Job
+from berth_scheduler.engine.queue.order import Line, Order, by_order
+from berth_scheduler.engine.queue.time_budget import TimeBudget
+from berth_scheduler.engine.reservations.choice import RoomChoice, seconds_until_free
+from berth_scheduler.engine.reservations.lost_members import KEEP_SECONDS, places_of_replacements
+from berth_scheduler.engine.reservations.reservation import BoundProfiles, Reservation
+from berth_scheduler.framework.profile import Profile
+from berth_scheduler.model.pod import Pod
+from berth_scheduler.plugins.pack_accelerators import ACCELERATORS, PackAccelerators
+from berth_scheduler.state.arrays import Mask
+from berth_scheduler.state.cluster import Cluster
+
+MOST_POOLS = 8
+"""Jobs that can use other nodes than those ahead of them also reserve, up to this many at once."""
+
+
+def accelerators_of(pod: Pod, profile: Profile) -> list[str]:
+    packing = (each for each, _ in profile.scorers if isinstance(each, PackAccelerators))
+    known = next((each.resources for each in packing), ACCELERATORS)
+    return [name for name in known if pod.requests.get(name)]
+
+
+class _LostMembers:
+    def __init__(self) -> None:
+        self.pods: dict[str, Pod] = {}
+        self.until = 0.0
+        self.placed = False
+
+
+class Reservations:
+    """Changes only mark it as due. The engine calls `update` before its next attempt."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        profiles: Mapping[str, Profile],
+        order: Order,
+        clock: Callable[[], float],
+        wall_clock: Callable[[], float],
+    ) -> None:
+        self.held: dict[Job, Reservation] = {}
+        self.due = inf
+        """When `update` next has work."""
+        self._cluster, self._profiles, self._order = cluster, profiles, order
+        self._clock, self._wall_clock = clock, wall_clock
+        # Its own, so that choosing room does not change how other pods' ties are broken.
+        self._rng = Random(0)
+        self._budget = TimeBudget()
+        self._waiting: dict[Job, tuple[Demand, Hashable]] = {}
+        self._pools: dict[Hashable, Line] = {}
+        """Jobs with the same rules for nodes. Only the first of each can have a reservation."""
+        self._failed_at: dict[Job, int] = {}
+        self._lost: dict[Job, _LostMembers] = {}
+        self._bound_profiles: dict[tuple[Reservation, ...], BoundProfiles] = {}
+        self._stale = self._released = False
+
+    def profiles_for(self, job: Job) -> Mapping[str, Profile]:
+        """The profiles, with a filter for the reservations that the job must respect."""
+        if not self.held:
+            return self._profiles
+        binding = self.binding(job)
+        if binding and binding not in self._bound_profiles:
+            self._bound_profiles[binding] = BoundProfiles(self._profiles, binding)
+        return self._bound_profiles[binding] if binding else self._profiles
+
+    def binding(self, job: Job) -> tuple[Reservation, ...]:
+        return tuple(each for each in self.held.values() if self._binds(each, job))
+
+    def _binds(self, reservation: Reservation, job: Job) -> bool:
+        holder = reservation.job
+        if job is holder or job.priority > holder.priority:
+            return False
+        return reservation.for_replacement or self._order.ahead(holder, job)
+
+    def waits(self, job: Job, demand: Demand) -> None:
+        """A job found too little room. It joins the line if it is a gang or wants accelerators."""
+        pod = demand.shapes[-1][0]
+        profile = self._profiles[pod.spec.scheduler_name]
+        accelerators = accelerators_of(pod, profile)
+        preempting = any(self._cluster.pods[each.key].nominated for each in demand.pods)
+        if profile.stand_in or preempting or not (demand.group or accelerators):
+            return
+        pool = pod.spec.node_rules, pod.spec.tolerations, *accelerators
+        if job in self._waiting and self._waiting[job][1] != pool:
+            self.leave(job)
+        self._waiting[job], self._failed_at[job] = (demand, pool), self._cluster.version
+        if pool not in self._pools:
+            self._pools[pool] = self._order.line()
+        self._pools[pool].push(job)
+        if self._pools[pool].first() is job:
+            self.choose_again()
+
+    def leave(self, job: Job) -> None:
+        """The job no longer waits for room to come free."""
+        if job not in self._waiting:
+            return
+        _, pool = self._waiting.pop(job)
+        del self._failed_at[job]
+        line = self._pools[pool]
+        if line.first() is job:
+            self.choose_again()
+        line.remove(job)
+        if line.first() is None:
+            del self._pools[pool]
+        if job in self.held and not self.held[job].for_replacement:
+            self._set(job, None)
+
+    def member_lost(self, job: Job, pod: Pod) -> None:
+        lost = self._lost.setdefault(job, _LostMembers())
+        lost.pods[pod.uid], lost.until, lost.placed = pod, self._clock() + KEEP_SECONDS, False
+        self.due = -inf
+
+    def forget_lost_members(self, job: Job) -> None:
+        if self._lost.pop(job, None) and job in self.held and self.held[job].for_replacement:
+            self._set(job, None)
+
+    @property
+    def kept_until(self) -> float | None:
+        """When the room of some lost member is next given up."""
+        return min((lost.until for lost in self._lost.values()), default=None)
+
+    def choose_again(self) -> None:
+        if self._waiting:
+            self._stale = True
+            self.due = min(self.due, self._budget.spent_until)
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not self._waiting:
+            return
+        was_on, is_on = old.node_name if old else "", new.node_name if new else ""
+        if was_on != is_on and (was_on or any(is_on in r.amounts for r in self.held.values())):
+            self.choose_again()
+
+    def update(self, promised: Collection[str] = ()) -> tuple[list[Reservation], bool]:
+        """Returns the reservations of new holders, and whether any reserved room was given up."""
+        before = set(self.held)
+        while self.due <= (now := self._clock()):
+            self._update(now, promised)
+        released, self._released = self._released, False
+        return [each for job, each in self.held.items() if job not in before], released
+
+    def _update(self, began: float, promised: Collection[str]) -> None:
+        for job, lost in list(self._lost.items()):
+            if lost.until <= began:
+                self.forget_lost_members(job)
+            elif not lost.placed:
+                self._keep_for_replacements(job, lost)
+        if self._stale and self._budget.spent_until <= began:
+            self._stale = False
+            self._choose(promised)
+            self._budget.spend(began, self._clock())
+        self.due = min(self.kept_until or inf, self._budget.spent_until if self._stale else inf)
+
+    def _set(self, job: Job, reservation: Reservation | None) -> None:
+        if self.held.pop(job, None):
+            self._released, self.due = True, -inf
+        if reservation:
+            self.held[job] = reservation
+        self._bound_profiles.clear()
+
+    def _keep_for_replacements(self, job: Job, lost: _LostMembers) -> None:
+        lost.placed = True
+        group = self._cluster.objects.pod_groups.get(job.key)
+        if group is None or (job in self.held and not self.held[job].for_replacement):
+            return
+        pods, profiles = list(lost.pods.values()), self.profiles_for(job)
+        if places := places_of_replacements(pods, profiles, self._cluster, self._rng):
+            reservation = Reservation(job, group, places)
+            reservation.for_replacement = True
+            self._set(job, reservation)
+
+    def _choose(self, promised: Collection[str]) -> None:
+        """A job that has nothing to reserve leaves the line, which makes this due again."""
+        firsts = [job for line in self._pools.values() if (job := line.first())]
+        firsts = nsmallest(MOST_POOLS, firsts, key=by_order(self._order))
+        for job in [job for job in self.held if job not in firsts]:
+            self._give_up(job)
+        claimed: Mask = np.zeros(len(self._cluster.nodes), np.bool_)
+        for job in firsts:
+            choice = RoomChoice(self._waiting[job][0], self.profiles_for(job), self._cluster)
+            if choice.least_distance < inf and (choice.candidates & claimed).any():
+                self._give_up(job)
+            elif self._reserve(job, choice, promised):
+                claimed |= choice.candidates
+            else:
+                self.leave(job)
+
+    def _give_up(self, job: Job) -> None:
+        if job in self.held and not self.held[job].for_replacement:
+            self._set(job, None)
+
+    def _reserve(self, job: Job, choice: RoomChoice, promised: Collection[str]) -> bool:
+        """It moves only to room that is strictly nearer, so what it waits for never grows."""
+        if choice.least_distance == inf:
+            return False
+        best, distance = self.held.get(job), inf
+        if best and not best.for_replacement:
+            distance = choice.distance(best)
+        if choice.least_distance < distance - 1e-9 and (
+            places := choice.places(self._rng, promised)
+        ):
+            demand = self._waiting[job][0]
+            new = Reservation(job, demand.group or demand.pods[0], places)
+            if (nearer := choice.distance(new)) < distance - 1e-9:
+                best, distance = new, nearer
+        # If the room is free and the job failed all the same, it waits for something else.
+        in_vain = distance == 0 and self._failed_at[job] == self._cluster.version
+        if best is None or distance == inf or in_vain:
+            return False
+        if best is not self.held.get(job):
+            self._set(job, best)
+        free_at = cache(partial(self._free_at, best))
+        best.earliest_start = lambda: free_at() - self._wall_clock()
+        return True
+
+    def _free_at(self, reservation: Reservation) -> float:
+        now = self._wall_clock()
+        return now + seconds_until_free(reservation, self._cluster, now)

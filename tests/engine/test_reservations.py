@@ -1,0 +1,192 @@
+"""The first job in line has room reserved for it, and what may pass it."""
+
+from random import Random
+
+import pytest
+
+from berth_scheduler.model.constraints import HOSTNAME
+from berth_scheduler.model.kinds import Kind
+from berth_scheduler.model.pod import GANG_LABEL
+from tests.engine.gangs.test_gangs import GPU, bound, gang, group, member
+from tests.support.builders import node, pod
+from tests.support.world import World, apart, stamp
+
+
+def machines(count, prefix="n", **options):
+    return [node(f"{prefix}{i}", cpu=64, resources={GPU: 8}, **options) for i in range(count)]
+
+
+def job(name, gpus=1, **options):
+    return pod(name, cpu=1, resources={GPU: gpus}, **{"restart_policy": "Never", **options})
+
+
+def filled(*used, **options):
+    """Nodes with this many pods of one GPU each."""
+    pods = [job(f"r{n}-{i}", node=f"n{n}", **options) for n, k in enumerate(used) for i in range(k)]
+    return [*machines(len(used)), *pods]
+
+
+def big(size, name="big", gpus=8, **options):
+    return gang(name, size, resources={GPU: gpus}, restart_policy="Never", **options)
+
+
+def reserved(world):
+    held = world.engine.reservations.held.values()
+    return {name: amounts[GPU] for each in held for name, amounts in each.amounts.items()}
+
+
+def settled(*objects):
+    world = World(*objects)
+    world.run()
+    return world
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("large", [big(4), big(2), [job("big-0", 8)]], ids=["all", "two", "pod"])
+def test_a_large_job_starts_against_a_stream_once_the_pods_already_there_have_ended(large, seed):
+    rng, world, ends = Random(seed), World(*machines(4), seed=seed), {}
+    for second in range(60):
+        world.now = second
+        world.delete(*(name for name, end in ends.items() if end == second))
+        world.apply(*(job(f"s{second}-{i}") for i in range(3)), *large * (second == 20))
+        for decision in world.run():
+            if decision.pod.name[0] == "s" and world.node_of(decision.pod.name):
+                ends[decision.pod.name] = second + rng.randint(5, 15)
+        if second == 20:
+            last_end = max(ends.values())
+        if second >= 20 and world.node_of("big-0"):
+            break
+    assert 20 < second <= last_end
+
+
+def test_the_nearest_nodes_are_reserved_and_the_rest_stay_in_use():
+    world = settled(*filled(6, 1, 4, 2), *big(2))
+    assert reserved(world) == {"n1": 8, "n3": 8}
+    world.apply(*(job(f"s{i}") for i in range(7)))
+    world.run()
+    assert sorted(world.node_of(f"s{i}") for i in range(7)) == ["", "n0", "n0", *["n2"] * 4]
+    assert '2 node(s) were reserved for PodGroup "big"' in world.last["s6"].message
+    assert not any(world.cluster.nominations.on(f"n{i}") for i in range(4))
+    assert {wait.nominated for wait in world.last.values() if hasattr(wait, "nominated")} == {""}
+
+
+def test_only_as_much_is_reserved_as_the_members_need():
+    world = settled(*filled(5, 5, 8), *big(2, gpus=4))
+    assert reserved(world) == {"n0": 4, "n1": 4}
+
+
+def test_it_chooses_again_as_pods_end_and_the_held_pods_start():
+    world = settled(*filled(3, 8), job("big", 8), job("small"))
+    assert (reserved(world), world.node_of("small")) == ({"n0": 8}, "")
+    world.delete(*(f"r1-{i}" for i in range(6)))
+    world.run()
+    assert (reserved(world), world.node_of("small")) == ({"n1": 8}, "n0")
+
+
+def test_the_room_passes_to_the_next_in_line_and_then_to_the_held_pods():
+    world = settled(*filled(1), *big(1, "a"), *big(1, "b"), job("small"))
+    world.delete("a-0")
+    world.run()
+    assert 'reserved for PodGroup "b"' in world.last["small"].message
+    world.delete("b", kind=Kind.POD_GROUP)
+    world.run()
+    assert world.node_of("small") == "n0"
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [*filled(1, 1, restart_policy="Always"), *big(1)],
+        [*filled(1, 1), *big(3)],
+        [*filled(1, 1), *big(1, node_selector={"no": "such"})],
+        [*filled(1, 1), *big(3, gpus=2, affinity=apart({GANG_LABEL: "big"}, HOSTNAME))],
+        [*filled(1, 1), *big(2)[:2]],
+        [*filled(1, 1), pod("big", cpu=64)],
+    ],
+    ids=["never free", "too large", "no node", "anti-affinity", "lacks members", "no accelerator"],
+)
+def test_nothing_is_reserved_for_work_that_would_not_start_or_is_plain(objects):
+    world = settled(*objects, job("small"))
+    assert not world.engine.reservations.held
+    assert world.node_of("small")
+
+
+def test_a_job_that_cannot_fit_does_not_take_the_turn_of_the_next():
+    assert reserved(settled(*filled(1, 2), *big(3, "a"), *big(1, "b"))) == {"n0": 8}
+
+
+def test_a_node_with_a_pod_that_stays_is_passed_over():
+    service = job("service", node="n0", restart_policy="Always")
+    world = settled(*filled(0, 7, 6), service, *big(1))
+    assert reserved(world) == {"n2": 8}
+    world.apply(job("late", node="n2", restart_policy="Always"))
+    world.run()
+    assert reserved(world) == {"n1": 8}
+
+
+def test_members_that_repel_each_other_get_a_node_each():
+    members = big(2, gpus=4, affinity=apart({GANG_LABEL: "big"}, HOSTNAME))
+    assert reserved(settled(*filled(0, 6, 7), *members)) == {"n0": 4, "n1": 4}
+
+
+def test_the_reservation_is_in_one_required_domain():
+    racks = [
+        node(f"n{i}", cpu=64, resources={GPU: 8}, labels={"rack": "aabb"[i]}) for i in range(4)
+    ]
+    required = group("big", 2)
+    required["metadata"]["annotations"] = {"berth/topology-required": "rack"}
+    assert set(reserved(settled(*filled(1, 8, 2, 3), *racks, *big(2), required))) == {"n2", "n3"}
+
+
+def test_each_pool_of_nodes_has_its_own_first_in_line():
+    pools = [*machines(1, "a", labels={"pool": "a"}), *machines(1, "b", labels={"pool": "b"})]
+    residents = job("ra", node="a0"), job("rb", node="b0")
+    gangs = [each for name in "ab" for each in big(1, name, node_selector={"pool": name})]
+    assert reserved(settled(*pools, *residents, *gangs, *big(1, "any"))) == {"a0": 8, "b0": 8}
+
+
+def test_higher_priority_passes_and_so_does_a_pod_that_needs_nothing_reserved():
+    world = settled(*filled(1), *big(1), job("urgent", priority=1), pod("web", cpu=1))
+    world.apply(job("later", priority=1), pod("more", cpu=1))
+    world.run()
+    assert {world.node_of(name) for name in ("urgent", "web", "later", "more")} == {"n0"}
+
+
+def test_a_gang_that_may_not_preempt_holds_back_lower_priority():
+    world = settled(*filled(1), job("early"), *big(1, priority=100, preemption_policy="Never"))
+    assert (reserved(world), world.node_of("early")) == ({"n0": 8}, "")
+
+
+@pytest.mark.parametrize(
+    ("resident", "now", "deadline", "passes"),
+    [(600, 100, 500, True), (600, 101, 500, False), (600, 0, None, False), (None, 0, 1, False)],
+)
+def test_a_pod_passes_if_its_deadline_ends_before_the_gang_could_start(
+    resident, now, deadline, passes
+):
+    running = job("r", node="n0", active_deadline_seconds=resident)
+    world = settled(*machines(1), running | {"status": {"startTime": stamp(0)}}, *big(1))
+    world.now = now
+    world.apply(job("short", active_deadline_seconds=deadline))
+    world.run()
+    assert bool(world.node_of("short")) == passes
+
+
+def test_another_namespace_learns_no_name():
+    named = group("secret", 1)
+    named["metadata"]["uid"] = "1234"
+    world = settled(*filled(1), *big(1, "secret"), named, job("small", namespace="other"))
+    message = world.last["small"].message
+    assert "reserved for a PodGroup of another namespace (uid 1234)" in message
+    assert "secret" not in message and "default" not in message
+
+
+def test_a_broken_gang_reserves_for_its_replacement_and_not_its_own_nodes():
+    survivor = member("big", 0, resources={GPU: 8}, node="n0", restart_policy="Never")
+    world = settled(*filled(0, 8), *big(2), survivor)
+    assert reserved(world) == {"n1": 8}
+    world.apply(job("small"))
+    for i in range(8):
+        world.delete(f"r1-{i}")
+        world.run()
+    assert len(bound(world, "big")) == 2
