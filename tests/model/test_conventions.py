@@ -174,3 +174,31 @@ def test_disruption_mode_in_each_version(mode, whole):
 def test_the_manual_lists_every_marker():
     manual = (ROOT / "docs/gangs.md").read_text()
     assert [row.key for row in CONVENTIONS if f"`{row.key}`" not in manual] == []
+
+
+@pytest.mark.parametrize(("mode", "lost"), [({"single": {}}, 1), ({"all": {}}, 3)])
+@pytest.mark.parametrize("size", [1, 2], ids=["for a pod", "for a gang"])
+def test_a_group_that_is_disrupted_whole_loses_every_member(mode, lost, size):
+    machines = [node(f"n{i}") for i in range(3)]
+    running = [member(UPSTREAM, "job", f"job-{i}", cpu=4, node=f"n{i}") for i in range(3)]
+    urgent = [pod("urgent", cpu=4, priority=9)]
+    if size > 1:
+        urgent = [
+            group(PLUGINS, "urgent", size),
+            *members(PLUGINS, "urgent", size, cpu=2, priority=9),
+        ]
+    world = World(*machines, group(UPSTREAM, "job", 1, disruptionMode=mode), *running, *urgent)
+    world.run()
+    assert len(world.victims()) == lost
+    world.delete(*world.victims())
+    assert sum(name.startswith("urgent") for name in bound(world)) == size
+
+
+def test_a_pod_is_evicted_before_a_group_that_would_go_whole():
+    running = [member(UPSTREAM, "job", f"job-{i}", cpu=4, node=f"n{i}") for i in range(3)]
+    plain = [pod(f"plain-{i}", cpu=2, node="n3") for i in range(2)]
+    job = group(UPSTREAM, "job", 1, disruptionMode={"all": {}})
+    machines = [node(f"n{i}") for i in range(4)]
+    world = World(*machines, job, *running, *plain, pod("urgent", cpu=4, priority=9))
+    world.run()
+    assert world.victims() == ["plain-0", "plain-1"]

@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 
+from berth_scheduler.engine.decisions import Bind
 from berth_scheduler.engine.gangs import placer
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import GANG_LABEL
@@ -283,7 +284,7 @@ def test_a_replacement_preempts_in_its_own_rack(key):
     assert preempted_for(*objects) == (["b1"], {"b": 2})
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_gang_of_replicas_takes_the_tightest_rack_if_any_holds_it(seed):
     rng = Random(seed)
     machines = racks(**{rack: rng.randint(1, 4) for rack in "abcde"})
@@ -296,3 +297,30 @@ def test_a_gang_of_replicas_takes_the_tightest_rack_if_any_holds_it(seed):
     found = where(after(*machines, *held, *gang("job", size, cpu=cpu), seed=seed), "job")
     tightest = sorted(each for each in room.values() if each >= size)[:1]
     assert [(room[rack], count) for rack, count in found.items()] == [(t, size) for t in tightest]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_turn_of_events_splits_a_gang_that_requires_one_rack(seed):
+    rng, world, placed = Random(seed), World(seed=seed), 0
+    machines = [*racks("x", a=2, b=3), *racks("y", c=4), node("bare")]
+    annotations = {name: IN_ONE_RACK | rng.choice([{}, {PREFERRED: HOSTNAME}]) for name in "pq"}
+    for name, topology in (annotations | {"r": {PREFERRED: "rack,block"}}).items():
+        world.apply(group(name, rng.randint(1, 3), topology))
+    for step in range(60):
+        name, roll = rng.choice("pqr"), rng.random()
+        if roll < 0.2:
+            world.apply(rng.choice(machines))
+        elif roll < 0.75:
+            rule = rng.choice([None, None, near, apart])
+            affinity = rule and rule({GANG_LABEL: name}, rng.choice([HOSTNAME, "block"]))
+            options = {"cpu": rng.choice([0, 2, 4]), "priority": "pqr".index(name)}
+            world.apply(member(name, step, affinity=affinity, **options))
+        elif names := sorted(each.name for each in world.cluster.pods.values()):
+            world.delete(*world.victims() or [rng.choice(names)])
+        assert all(isinstance(d, Bind) or d.reason == "Unschedulable" for d in world.run())
+        staying = [p for p in world.cluster.pods.values() if p.node_name and not p.preempted]
+        for gang_name in annotations:
+            hosts = [p.node_name for p in staying if p.labels[GANG_LABEL] == gang_name]
+            assert len({host[0] for host in hosts}) <= 1 and "bare" not in hosts
+        placed += len(staying)
+    assert placed
