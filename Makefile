@@ -11,7 +11,8 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: check test test-long lint quick-lint demo parity soak bench
 
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Berth needs Python 3.11 or later, and this is " + sys.version.split()[0] + ". Name another: make PYTHON=python3.13")'
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -63,7 +64,7 @@ kind-down:
 	kind delete cluster --name berth --kubeconfig $(KIND_KUBECONFIG)
 
 e2e: $(READY)
-	BERTH_E2E=kind $(BIN)/pytest tests/e2e
+	BERTH_E2E=kind $(BIN)/pytest tests/e2e/test_scenes.py
 
 e2e-node: $(READY)
 	BERTH_E2E=node $(BIN)/pytest -m '' tests/e2e tests/node

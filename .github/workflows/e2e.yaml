@@ -28,7 +28,7 @@ jobs:
       - name: Collect the cluster's logs
         if: failure()
         run: kind export logs build/logs --name berth
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: failure()
         with:
           name: cluster-logs

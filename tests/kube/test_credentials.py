@@ -1,7 +1,9 @@
 import asyncio
 import json
 import os
+import random
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
@@ -9,6 +11,7 @@ import yaml
 from berth_scheduler.errors import BerthError
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.proxies import proxy_for
 from berth_scheduler.model.kinds import Kind
 
 
@@ -25,30 +28,86 @@ def write_config(path, *, name="one", server="https://127.0.0.1:1", user=None, c
 
 def plugin(code):
     api = "client.authentication.k8s.io/v1"
-    return {"exec": {"apiVersion": api, "command": sys.executable, "args": ["-c", code]}}
+    command = {"command": sys.executable, "args": ["-c", code]}
+    return {"exec": {"apiVersion": api, "interactiveMode": "Never", **command}}
+
+
+def authorization(credentials):
+    return dict(credentials.headers()).get("Authorization")
 
 
 def test_the_first_file_of_a_list_sets_the_context(tmp_path, monkeypatch):
     files = [tmp_path / "missing", *(write_config(tmp_path / n, name=n) for n in ("a", "b"))]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
-    assert (Credentials().namespace, Credentials().authorization()) == ("a", "Bearer token-a")
-    assert Credentials(context="b").authorization() == "Bearer token-b"
+    assert (Credentials().namespace, authorization(Credentials())) == ("a", "Bearer token-a")
+    assert authorization(Credentials(context="b")) == "Bearer token-b"
 
 
-def test_an_exec_plugin_runs_again_when_its_token_expires(tmp_path):
+def test_an_exec_plugin_runs_again_near_expiry_and_may_fail_until_then(tmp_path):
+    answer = tmp_path / "answer"
+
+    def issue(token, seconds):
+        expiry = datetime.now(UTC) + timedelta(seconds=seconds)
+        status = {"token": token, "expirationTimestamp": expiry.isoformat()}
+        answer.write_text(json.dumps({"apiVersion": user["exec"]["apiVersion"], "status": status}))
+
+    user = plugin(f"print(open({str(answer)!r}).read())")
+    issue("first", 60)
+    config = write_config(tmp_path / "config", user=user)
+    credentials = Credentials(config)
+    answer.unlink()
+    assert authorization(credentials) == "Bearer first"
+    issue("second", 600)
+    assert authorization(credentials) == "Bearer second"
+    issue("expired", -1)
+    assert authorization(credentials) == "Bearer second"
+    credentials.reload()
+    answer.unlink()
+    with pytest.raises(BerthError, match="ended with status 1"):
+        credentials.headers()
+
+
+def test_a_token_file_is_read_again_and_may_be_missing_for_a_moment(tmp_path):
     token = tmp_path / "token"
-    answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}
+    token.write_text("first\n")
+    credentials = Credentials(write_config(tmp_path / "config", user={"tokenFile": "token"}))
+    token.write_text("second\n")
+    assert authorization(credentials) == "Bearer second"
+    token.unlink()
+    assert authorization(credentials) == "Bearer second"
 
-    def issue(value):
-        status = {"token": value, "expirationTimestamp": "2020-01-01T00:00:00Z"}
-        token.write_text(json.dumps({**answer, "status": status}))
 
-    issue("first")
-    user = plugin(f"print(open({str(token)!r}).read())")
-    credentials = Credentials(write_config(tmp_path / "config", user=user))
-    assert credentials.authorization() == "Bearer first"
-    issue("second")
-    assert credentials.authorization() == "Bearer second"
+def test_no_secret_is_sent_to_a_plain_http_server(tmp_path):
+    config = write_config(tmp_path / "config", server="http://127.0.0.1:1")
+    assert Credentials(config).headers() == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_error_shows_a_secret_however_the_file_is_mangled(tmp_path, seed):
+    rng, refused = random.Random(seed), 0
+    provider = {"name": "oidc", "config": {"refresh-token": "s3cret", "client-secret": "s3cret"}}
+    users = [{"token": "s3cret"}, {"auth-provider": provider}, {"client-key-data": "s3cret"}]
+    proxy = {"proxy-url": "http://me:s3cret@127.0.0.1:2"}
+    for _ in range(30):
+        path = write_config(tmp_path / "config", user=rng.choice(users), cluster=proxy)
+        lines = path.read_text().splitlines()
+        line = lines.pop(at := rng.randrange(len(lines)))
+        edits = [
+            line[2:],
+            f"  {line}",
+            line.replace(": ", ":"),
+            line.replace(": ", ": ["),
+            f"{line}: x",
+        ]
+        path.write_text(
+            "\n".join([*lines[:at], *rng.sample(edits, rng.randint(0, 1)), *lines[at:]])
+        )
+        try:
+            Credentials(path)
+        except BerthError as error:
+            refused += 1
+            assert "s3cret" not in str(error) and str(error).isprintable()
+    assert refused
 
 
 def test_a_failing_exec_plugin_is_named_as_the_cause(tmp_path):
@@ -60,10 +119,10 @@ def test_a_failing_exec_plugin_is_named_as_the_cause(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("users: [token: s3cret: x", "invalid YAML at line 1"),
+        ("users: [token: s3cret: x", "config:1: not valid YAML"),
         ("clusters: []", "no current-context"),
         ("current-context: gone", 'no context "gone"'),
-        ("", "is empty|no credentials"),
+        ("", "no current-context"),
         ("just some words", "not a kubeconfig"),
     ],
 )
@@ -75,16 +134,29 @@ def test_a_bad_kubeconfig_gives_one_line(tmp_path, content, cause):
     assert "s3cret" not in str(raised.value)
 
 
-def test_loopback_ignores_the_environments_proxy(tmp_path, monkeypatch):
-    monkeypatch.setenv("https_proxy", "http://127.0.0.1:2")
-    monkeypatch.setenv("no_proxy", "inside.invalid")
-    for host, proxy in [
-        ("127.0.0.1", None),
-        ("inside.invalid", None),
-        ("outside.invalid", "http://127.0.0.1:2"),
-    ]:
-        config = write_config(tmp_path / "config", server=f"https://{host}:1")
-        assert Credentials(config).proxy == proxy
+@pytest.mark.parametrize(
+    ("server", "no_proxy", "direct"),
+    [
+        ("localhost", "", True),
+        ("127.0.0.9", "", True),
+        ("[::1]", "", True),
+        ("api.inside.invalid", "inside.invalid", True),
+        ("inside.invalid", " other.invalid , INSIDE.invalid", True),
+        ("inside.invalid", ".inside.invalid", False),
+        ("api.inside.invalid", "*.inside.invalid", True),
+        ("not-inside.invalid", "inside.invalid", False),
+        ("inside.invalid", "inside.invalid:443", True),
+        ("inside.invalid:6443", "inside.invalid:443", False),
+        ("[2001:db8::1]", "2001:db8::/32", True),
+        ("[2001:db8::1]", "2001:db8::1", True),
+        ("[2001:db8::1]:6443", "[2001:db8::1]:6443", True),
+        ("192.0.2.1", "0.2.1,192.0.3.0/24,nonsense/,:443", False),
+    ],
+)
+def test_no_proxy_is_read_as_go_reads_it(server, no_proxy, direct):
+    environment = {"HTTPS_PROXY": "127.0.0.1:2", "no_proxy": no_proxy}
+    proxy = proxy_for(f"https://{server}", "", environment)
+    assert proxy == (None if direct else "http://127.0.0.1:2")
 
 
 def test_a_rotated_token_file_is_read_after_a_rejection(bare_cluster, tmp_path):

@@ -1,6 +1,7 @@
 """Files to objects: formats, lines, messages and limits."""
 
 import json
+import tracemalloc
 
 import pytest
 import yaml
@@ -261,3 +262,14 @@ def test_damaged_text_never_crashes(data):
                 assert template_pod(manifest.object)["spec"]["schedulerName"]
     except BerthError as error:
         assert str(error)
+
+
+def test_many_merges_into_one_mapping_take_memory_in_proportion():
+    text = "apiVersion: v1\nkind: ConfigMap\ndata:\n"
+    text += "".join(f"  <<: {{k{index}: v}}\n" for index in range(3000))
+    tracemalloc.start()
+    try:
+        assert len(objects(text)[0]["data"]) == 3000
+        assert tracemalloc.get_traced_memory()[1] < 100 * len(text)
+    finally:
+        tracemalloc.stop()

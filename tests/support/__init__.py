@@ -1,5 +1,6 @@
 """Helpers for tests. The fixtures that use them are in tests/conftest.py."""
 
+import os
 import subprocess
 import time
 import urllib.request
@@ -60,7 +61,9 @@ def run_berth(*args, check=False, **options):
 
 def kubectl(kubeconfig, *args, check=True, **options):
     flags = [f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig.parent / 'kubectl-cache'}"]
-    return _run([kubernetes_program("kubectl"), *flags, *args], check, **options)
+    # kind runs on machines for which there is no control plane to download.
+    program = "kubectl" if os.environ.get("BERTH_E2E") == "kind" else kubernetes_program("kubectl")
+    return _run([program, *flags, *args], check, **options)
 
 
 def metric(port, name, /, **labels):

@@ -240,3 +240,11 @@ def test_a_user_who_may_not_list_gets_one_line(cluster):
     done = run_berth("lint", "-", "--cluster", f"--kubeconfig={kubeconfig}", input=PINNED)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert "cannot list" in done.stderr
+
+
+def test_the_commit_hook_passes_over_a_broken_file_that_is_no_manifest(tmp_path):
+    (tmp_path / "tsconfig.json").write_text('{\n  // a comment\n  "strict": true\n}')
+    (tmp_path / "broken.yaml").write_text("apiVersion: v1\nkind: [")
+    for name, status in (("tsconfig.json", 0), ("broken.yaml", 2)):
+        assert call_berth("lint", "--skip-others", tmp_path / name).returncode == status
+    assert call_berth("lint", tmp_path / "tsconfig.json").returncode == 2

@@ -9,21 +9,39 @@ from typing import Any, cast
 
 import aiohttp
 import kopf
+from prometheus_client import CollectorRegistry
 
 from berth_scheduler.controller.groups import GroupKeeper
 from berth_scheduler.controller.trust import keep_trust
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.tasks import until_one_ends
 from berth_scheduler.kube.watch import PAGE_SIZE
 from berth_scheduler.model.pod import GANG_LABEL
-from berth_scheduler.runtime.listening import Address, listen
+from berth_scheduler.runtime.health import serve_health
+from berth_scheduler.runtime.listening import Address
+from berth_scheduler.runtime.stall import StallCheck
+
+_STUCK_SECONDS = 30
 
 
 async def operate(
     credentials: Credentials, *, health: Address, certificate_lifetime: timedelta | None
 ) -> None:
     """Run until SIGTERM or SIGINT. With no `certificate_lifetime`, leave certificates alone."""
-    listen(health).close()  # kopf would report a port that is taken with a traceback.
+    stall, started = StallCheck(_STUCK_SECONDS, "the event loop is stuck"), asyncio.Event()
+
+    def problem() -> str | None:
+        return stall.problem() if started.is_set() else "starting"
+
+    # kopf's own liveness endpoint cannot listen on both address families.
+    with serve_health(health, CollectorRegistry(), live=problem, ready=problem):
+        await until_one_ends(stall.run(), _operate(credentials, certificate_lifetime, started))
+
+
+async def _operate(
+    credentials: Credentials, certificate_lifetime: timedelta | None, started: asyncio.Event
+) -> None:
     async with Client(credentials) as client:
         # kopf would retry a wrong address or bad credentials without end.
         await client.call("GET", "/apis")
@@ -41,7 +59,7 @@ async def operate(
                 identity=cast(Any, "berth-controller"),
                 standalone=True,
                 clusterwide=True,
-                liveness_endpoint=f"http://{health}/livez",
+                ready_flag=started,
             )
             for task in background:
                 task.cancel()

@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 
 from berth_scheduler.errors import BerthError
-from berth_scheduler.kube.credentials import Credentials
+from berth_scheduler.kube.credentials import Credentials, Headers
 from berth_scheduler.kube.resources import ACCESS_REVIEWS
 from berth_scheduler.model.resources import Resource
 
@@ -79,7 +79,7 @@ class Client:
     def __init__(self, credentials: Credentials, *, connections: int = 100) -> None:
         self.credentials = credentials
         self._connections = connections
-        self._headers: dict[str, str] = {}
+        self._headers: Headers = []
         self._headers_at = float("-inf")
         self._rejected = False
         self._refreshing = asyncio.Lock()
@@ -95,7 +95,7 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def headers(self) -> dict[str, str]:
+    async def headers(self) -> Headers:
         """The headers of every request. It is the same object until the token is read again."""
         if time.monotonic() - self._headers_at > (1 if self._rejected else _TOKEN_SECONDS):
             stale = self._headers
@@ -107,11 +107,9 @@ class Client:
     async def _refresh(self) -> None:
         if self._rejected:
             await asyncio.to_thread(self.credentials.reload)
-        authorization = await asyncio.to_thread(self.credentials.authorization)
+        headers = await asyncio.to_thread(self.credentials.headers)
         # Compression would cost the API server more CPU than anything else in a list.
-        headers = {"User-Agent": USER_AGENT, "Accept": JSON, "Accept-Encoding": "identity"}
-        if authorization:
-            headers["Authorization"] = authorization
+        headers += [("User-Agent", USER_AGENT), ("Accept", JSON), ("Accept-Encoding", "identity")]
         self._headers, self._headers_at, self._rejected = headers, time.monotonic(), False
 
     def credentials_rejected(self) -> None:
@@ -138,7 +136,7 @@ class Client:
                 credentials.server + path,
                 params=params,
                 data=body,
-                headers=headers if body is None else {**headers, "Content-Type": content_type},
+                headers=headers if body is None else [*headers, ("Content-Type", content_type)],
                 ssl=credentials.tls,
                 server_hostname=credentials.tls_server_name,
                 proxy=credentials.proxy,

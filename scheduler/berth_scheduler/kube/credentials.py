@@ -1,18 +1,31 @@
 """Finds credentials as kubectl and in-cluster clients do."""
 
-import logging
+import base64
 import os
 import ssl
+import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote
+
+import msgspec
 
 from berth_scheduler.errors import BerthError
+from berth_scheduler.kube.exec_plugin import ExecPlugin
+from berth_scheduler.kube.kubeconfig import ChosenContext, ServerEntry, UserEntry, choose_context
+from berth_scheduler.kube.proxies import proxy_for
+from berth_scheduler.text import printable
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+Headers = list[tuple[str, str]]
+"""Not a dict, since the groups of an impersonated user repeat one name."""
+
+_POD_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+class _IdTokenClaims(msgspec.Struct):
+    exp: float
 
 
 class Credentials:
@@ -30,37 +43,74 @@ class Credentials:
         self.reload()
 
     def reload(self) -> None:
-        """Read everything again: the library never refreshes token files or certificates."""
-        from kubernetes.client import Configuration
-
-        settings = Configuration()
+        """Read everything again, and run an exec plugin even if its credential has not expired."""
         files = self._files()
         self.in_cluster = not files
-        source = f"kubeconfig {os.pathsep.join(map(str, files))}" if files else "service account"
-        with _explained(source):
-            if files:
-                self.namespace = self._load_kubeconfig(files, settings)
-            else:
-                self.namespace = self._load_in_cluster(settings)
-            tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            # Strict checking, the default since Python 3.13, refuses many older clusters' CAs.
-            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            if not settings.verify_ssl:
-                tls.check_hostname = False
-                tls.verify_mode = ssl.CERT_NONE
-            if settings.cert_file:
-                tls.load_cert_chain(settings.cert_file, settings.key_file)
-        self._settings = settings
-        self.server = settings.host
+        self._source = "service account"
+        if files:
+            self._source = f"kubeconfig {os.pathsep.join(map(str, files))}"
+        with self._explained():
+            chosen = choose_context(files, self._context) if files else _own_pod()
+            server, user = chosen.server, chosen.user
+            authority = _content(server.certificate_authority, server.certificate_authority_data)
+            tls = _client_context(authority, verify=not server.insecure_skip_tls_verify)
+            self.proxy = proxy_for(server.server, server.proxy_url, os.environ)
+        # Keeping the name stops a later `kubectl config use-context` from switching clusters.
+        self._context, self.namespace = chosen.name, chosen.namespace
+        self.server, self.tls_server_name = (
+            server.server.rstrip("/"),
+            server.tls_server_name or None,
+        )
+        self._user, self._token = user, user.token
+        self._plugin = ExecPlugin(user.exec, server, authority) if user.exec else None
+        self._certificate = b""
+        self._identify(tls)
         self.tls = tls
-        self.tls_server_name = settings.tls_server_name
-        self.proxy = None if _direct(settings.host, settings.proxy) else settings.proxy
 
-    def authorization(self) -> str | None:
-        """The header's value. Rereads a rotated token and reruns an exec plugin when due."""
-        with _explained("credentials"):
-            value: str | None = self._settings.get_api_key_with_prefix("BearerToken")
-        return value.strip() if value else None
+    def headers(self) -> Headers:
+        """Those that say who we are. Rereads files, and reruns an exec plugin when that is due."""
+        return self._identify(self.tls)
+
+    def _identify(self, tls: ssl.SSLContext) -> Headers:
+        headers = _impersonation(self._user)
+        with self._explained():
+            # Like kubectl, it sends no secret in the clear.
+            if self.server.startswith("https://"):
+                authorization, certificate = self._secrets()
+                headers += [("Authorization", authorization)] if authorization else []
+                if certificate != self._certificate:
+                    _load_certificate(tls, certificate)
+                    self._certificate = certificate
+            for name, value in headers:
+                if not value.isprintable():
+                    raise BerthError(f"the value for {name} holds a control character")
+        return headers
+
+    def _secrets(self) -> tuple[str, bytes]:
+        """The Authorization header, and the client certificate with its key, or empty ones."""
+        user, certificate = self._user, b""
+        if own := _content(user.client_certificate, user.client_certificate_data):
+            certificate = own + b"\n" + _content(user.client_key, user.client_key_data)
+        if user.token_file:
+            # The file may be missing for a moment while it is replaced.
+            with suppress(*((OSError,) if self._token else ())):
+                self._token = Path(user.token_file).read_text().strip() or self._token
+        if self._token:
+            return f"Bearer {self._token}", certificate
+        if user.username:
+            pair = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+            return f"Basic {pair}", certificate
+        if user.auth_provider:
+            return (
+                f"Bearer {_id_token(user.auth_provider.name, user.auth_provider.config)}",
+                certificate,
+            )
+        if self._plugin and not certificate:
+            status = self._plugin.status()
+            if status.client_certificate_data:
+                certificate = f"{status.client_certificate_data}\n{status.client_key_data}".encode()
+            return f"Bearer {status.token}" if status.token else "", certificate
+        return "", certificate
 
     def _files(self) -> list[Path]:
         if self._kubeconfig is not None:
@@ -77,62 +127,74 @@ class Credentials:
             )
         return files
 
-    def _load_kubeconfig(self, files: list[Path], settings: Any) -> str:
-        from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            merged = KubeConfigMerger(os.pathsep.join(map(str, files)))
-        except (TypeError, AttributeError, KeyError) as error:
-            raise ValueError("it is not a kubeconfig") from error
-        # The library takes the last file's current context, and kubectl the first's. Keeping
-        # the name also stops a later `kubectl config use-context` from switching clusters.
-        current = (file.get("current-context") for file in merged.config_files.values())
-        self._context = self._context or next(filter(None, current), None)
-        if self._context is None:
-            raise ValueError("it has no current-context; pass --context")
-        if all(entry["name"] != self._context for entry in merged.config.value["contexts"]):
-            raise ValueError(f'it has no context "{self._context}"')
-        loader = KubeConfigLoader(merged.config, self._context, config_base_path=None)
-        loader.load_and_set(settings)
-        if not hasattr(loader, "host"):
-            raise ValueError(f'the cluster of context "{self._context}" has no server')
-        return str(loader.current_context["context"].get("namespace") or "default")
-
-    def _load_in_cluster(self, settings: Any) -> str:
-        from kubernetes.config import load_incluster_config
-
-        load_incluster_config(settings)
-        return _POD_NAMESPACE.read_text().strip()
+            yield
+        except (BerthError, OSError, ValueError) as error:
+            raise BerthError(printable(f"cannot use {self._source}: {error}")) from None
 
 
-def _direct(server: str, proxy: str | None) -> bool:
-    """As in kubectl, HTTPS_PROXY yields to NO_PROXY and to loopback, and `proxy-url` does not."""
-    if proxy not in getproxies().values():
-        return False
-    host = urlsplit(server).hostname or ""
-    return host in ("localhost", "127.0.0.1", "::1") or bool(proxy_bypass(host))
+def _own_pod() -> ChosenContext:
+    from kubernetes.client import Configuration
+    from kubernetes.config import ConfigException, load_incluster_config
 
-
-@contextmanager
-def _explained(source: str) -> Iterator[None]:
-    """Turn the kubernetes library's many exceptions into one line.
-
-    When an exec plugin fails, the library logs the cause on the root logger and goes on without a
-    token. The filter raises that record, so that the user sees the cause and not a later 401.
-    """
-
-    def raise_logged(record: logging.LogRecord) -> bool:
-        if record.module == "kube_config" and record.levelno >= logging.ERROR:
-            raise ValueError(record.getMessage())
-        return True
-
-    logging.root.addFilter(raise_logged)
+    settings = Configuration()
     try:
-        yield
-    except Exception as error:
-        # A YAML error quotes the offending line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        cause = f"invalid YAML at line {mark.line + 1}" if mark else " ".join(str(error).split())
-        raise BerthError(f"cannot use {source}: {cause}") from error
-    finally:
-        logging.root.removeFilter(raise_logged)
+        load_incluster_config(settings)
+    except ConfigException as error:
+        raise BerthError(str(error)) from None
+    return ChosenContext(
+        "",
+        (_POD_FOLDER / "namespace").read_text().strip(),
+        ServerEntry(settings.host, certificate_authority=settings.ssl_ca_cert),
+        UserEntry(token_file=str(_POD_FOLDER / "token")),
+    )
+
+
+def _content(path: str, data: bytes) -> bytes:
+    return Path(path).read_bytes() if path else data
+
+
+def _client_context(authority: bytes, *, verify: bool) -> ssl.SSLContext:
+    # Bundles often have comments between their certificates, in any language.
+    tls = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
+    # Strict checking, the default since Python 3.13, refuses many older clusters' CAs.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # Go trusts every certificate in the bundle, an intermediate without its root too.
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not verify:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    return tls
+
+
+def _load_certificate(tls: ssl.SSLContext, pem: bytes) -> None:
+    with tempfile.NamedTemporaryFile() as file:  # OpenSSL takes a key only from a file.
+        file.write(pem)
+        file.flush()
+        try:
+            tls.load_cert_chain(file.name, password="")
+        except ssl.SSLError:
+            raise BerthError("the client certificate and key are not a PEM pair") from None
+
+
+def _impersonation(user: UserEntry) -> Headers:
+    headers = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
+    headers = [header for header in headers if header[1]]
+    headers += [("Impersonate-Group", group) for group in user.as_groups]
+    for key, values in user.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return headers
+
+
+def _id_token(provider: str, settings: dict[str, str]) -> str:
+    """It is never refreshed: a provider may accept a refresh token once, and kubectl holds it."""
+    if provider != "oidc":
+        raise BerthError(f'auth-provider "{provider}" is not supported; use an exec plugin')
+    token = settings.get("id-token", "")
+    with suppress(ValueError, IndexError):
+        claims = base64.urlsafe_b64decode(token.split(".")[1] + "==")
+        if msgspec.json.decode(claims, type=_IdTokenClaims).exp > time.time():
+            return token
+    raise BerthError("its id-token is missing or has expired; run kubectl once to renew it")

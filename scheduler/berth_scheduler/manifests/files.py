@@ -37,7 +37,7 @@ def read(
     A file that cannot be read goes to `on_error` with its line and cause; if that returns, the next
     file is read. A file found in a folder may hold other things (Helm values, CI settings), which
     are passed over. A file that was asked for by name must hold only API objects, unless
-    `skip_others` is set.
+    `skip_others` is set, which also passes over every file that has no `apiVersion`.
 
     If a mapping repeats a key, the last value counts, as in kubectl. `unique_keys` makes that an
     error.
@@ -51,9 +51,20 @@ def read(
             try:
                 name = "<stdin>" if str(file) == STDIN else str(file)
                 strict = not (is_folder or skip_others)
-                yield from parse(_text(file, name), name, strict=strict, unique_keys=unique_keys)
+                text = _text(file, name)
+                # Such a file need not even be YAML, as a tsconfig.json with comments is not.
+                if not (skip_others and "apiVersion" not in text):
+                    yield from parse(text, name, strict=strict, unique_keys=unique_keys)
             except BerthError as error:
                 on_error(error)
+
+
+def read_value(path: Path) -> Any:
+    """The first document of a file of settings. None if it is empty."""
+    try:
+        return next((each.value for each in _documents(_text(path, str(path)), False)), None)
+    except ParseError as error:
+        raise BerthError(f"{path}:{error.line}: {error}") from None
 
 
 def _files_under(folder: Path) -> list[Path]:

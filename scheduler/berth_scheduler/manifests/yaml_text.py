@@ -219,12 +219,13 @@ class _Builder:
     def _merge(self, mapping: Object, event: Any, depth: int) -> None:
         """In kubectl, `<<` also overrides the keys that stand above it."""
         value = self._value(event, depth)
-        self._dropped += value, mapping.copy()
+        self._dropped.append(value)
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
                 raise ParseError(event.start_mark.line + 1, "`<<` can merge only mappings")
             if self._unique_keys:
-                self._merged.update((id(mapping), key) for key in source.keys() - mapping.keys())
+                self._merged.update((id(mapping), key) for key in source if key not in mapping)
+            self._dropped += [mapping[key] for key in source if key in mapping]
             mapping.update(source)
             self._lines[id(mapping)].update(dict.fromkeys(source, event.start_mark.line + 1))
 

@@ -4,12 +4,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
-from socketserver import TCPServer
 from typing import Any
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
-from berth_scheduler.runtime.listening import Address, explain_listen_errors
+from berth_scheduler.runtime.listening import Address, listen
 
 # Gives None when all is well, or else the reason.
 Probe = Callable[[], str | None]
@@ -40,19 +39,15 @@ def serve_health(
                 self.send_error(404)
 
     class Server(ThreadingHTTPServer):
-        address_family = address.family
-
-        def server_bind(self) -> None:
-            TCPServer.server_bind(self)  # HTTPServer adds a DNS look-up, which can hang.
-
         def handle_error(self, request: Any, client_address: Any) -> None:
             """A scraper that hangs up is not worth a traceback."""
 
-    with explain_listen_errors(address):
-        server = Server(address, Handler)
+    server = Server(address, Handler, bind_and_activate=False)
+    server.socket.close()
+    server.socket = listen(address)
     threading.Thread(target=server.serve_forever, args=(0.1,), name="health", daemon=True).start()
     try:
-        yield server.server_address[1]
+        yield server.socket.getsockname()[1]
     finally:
         server.shutdown()
         server.server_close()

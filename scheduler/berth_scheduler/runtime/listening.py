@@ -1,8 +1,6 @@
 """The addresses that Berth listens on."""
 
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 from berth_scheduler.errors import BerthError
@@ -14,11 +12,13 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, option: str) -> Self:
-        """Read the HOST:PORT given to `option`. An empty host means every IPv4 interface."""
+        """Read the HOST:PORT given to `option`. An empty host means every interface."""
         host, colon, port = text.rpartition(":")
         if not (colon and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
             raise BerthError(f'{option} must be HOST:PORT, not "{text}"')
-        return cls(host.strip("[]") or "0.0.0.0", int(port))
+        return cls(
+            host.strip("[]") or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0"), int(port)
+        )
 
     @property
     def everywhere(self) -> bool:
@@ -34,13 +34,8 @@ class Address(NamedTuple):
 
 
 def listen(address: Address) -> socket.socket:
-    with explain_listen_errors(address):
-        return socket.create_server(address, family=address.family)
-
-
-@contextmanager
-def explain_listen_errors(address: Address) -> Iterator[None]:
     try:
-        yield
+        both = address.host == "::" and socket.has_dualstack_ipv6()
+        return socket.create_server(address, family=address.family, dualstack_ipv6=both)
     except (OSError, TypeError) as error:  # A host name that cannot be encoded is a TypeError.
         raise BerthError(f"cannot listen on {address}: {error}") from error

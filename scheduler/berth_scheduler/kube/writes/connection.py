@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import httptools
 
 from berth_scheduler.kube.client import CONNECT_SECONDS, JSON, Client, Response, parse_retry_after
+from berth_scheduler.kube.credentials import Headers
 
 # Longer than the slowest admission webhook may take.
 _ANSWER_SECONDS = 35.0
@@ -75,7 +76,7 @@ class WriteConnection:
         self._loop = asyncio.get_running_loop()
         self._server = urlsplit(client.credentials.server)
         self._connection: _ResponseReader | None = None
-        self._headers: dict[str, str] = {}
+        self._headers: Headers = []
         self._head = ""
 
     async def send(
@@ -89,7 +90,7 @@ class WriteConnection:
                 raise Fenced
             return await client.send(method, path, body or None, content_type=content_type)
         if headers is not self._headers:
-            lines = {"Host": self._server.netloc, **headers}.items()
+            lines = [("Host", self._server.netloc), *headers]
             self._headers, self._head = headers, "".join(f"{k}: {v}\r\n" for k, v in lines)
         request = (
             f"{method} {self._server.path}{path} HTTP/1.1\r\n{self._head}"
