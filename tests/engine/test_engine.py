@@ -76,6 +76,16 @@ def test_a_preemptor_is_tried_again_only_when_its_last_victim_has_gone():
     assert world.run()[0].node_name == "n0"
 
 
+def test_a_preemptor_is_tried_again_when_the_bind_of_its_victim_fails():
+    world = World(node("n0"), pod("victim", cpu=4))
+    (bind,) = world.run(confirm=False)
+    world.apply(pod("urgent", cpu=4, priority=9))
+    world.run(confirm=False)
+    world.engine.bind_failed(bind, "refused")
+    world.run()
+    assert world.node_of("urgent") == "n0"
+
+
 def test_a_failed_eviction_is_tried_again():
     world = World(node("n0"), pod("resident", cpu=4, node="n0"), pod("urgent", cpu=4, priority=9))
     (wait,) = world.run()

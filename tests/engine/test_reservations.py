@@ -190,3 +190,17 @@ def test_a_broken_gang_reserves_for_its_replacement_and_not_its_own_nodes():
         world.delete(f"r1-{i}")
         world.run()
     assert len(bound(world, "big")) == 2
+
+
+def test_nothing_stays_reserved_beside_a_stalled_gang_that_may_not_be_evicted():
+    options = {"resources": {GPU: 8}, "restart_policy": "Never", "priority": 1}
+    stuck = (
+        group("stuck", 3),
+        member("stuck", 0, node="n0", **options),
+        member("stuck", 1, **options),
+    )
+    world = settled(*machines(2), *stuck, *big(2), job("small"))
+    assert not world.node_of("small")
+    world.now = world.engine.next_due()
+    world.run()
+    assert (world.node_of("small"), world.victims()) == ("n1", [])

@@ -168,7 +168,7 @@ class Engine:
                 self.queue.wake(job, "OutsideDataChange", self._clock())
 
     def _update_reservations(self) -> None:
-        made, released = self.reservations.update(self._coordinator.promises)
+        made, released = self.reservations.update(self._coordinator.promises, self.gangs.stalled)
         if released:
             self._waker.offer_to_passed_over()
         for each in made:
@@ -191,6 +191,7 @@ class Engine:
         self.attempt_seconds = self._clock() - began
         if job.key in self.gangs.stalled and not was_stalled:
             self._waker.offer_to_all()
+            self.reservations.choose_again()
         return decisions
 
     def _decide(self, job: Job, pod: Pod) -> Decision:

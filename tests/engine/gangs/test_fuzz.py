@@ -8,6 +8,7 @@ import pytest
 from berth_scheduler.engine.decisions import Bind
 from berth_scheduler.engine.gangs.placement import missing_members
 from berth_scheduler.engine.queue.scheduling_queue import LONGEST_WAIT
+from berth_scheduler.engine.waiting_jobs import waiting_jobs
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.model.constraints import HOSTNAME, ZONE
 from berth_scheduler.model.kinds import Kind
@@ -47,6 +48,7 @@ class Storm(World):
         return {
             "cpu": rng.choice([1, 2, 4]),
             "priority": rng.choice([0, 5, 10]),
+            "restart_policy": rng.choice(["Always", "Never"]),
             "resources": {GPU: rng.choice([0, 0, 1])},
             "affinity": rng.choice([None, None, apart({GANG_LABEL: name}, HOSTNAME)]),
         }
@@ -183,9 +185,17 @@ def weather(seed):
     for each in cluster.nominations.pods:
         storm.objects[Kind.POD, each.key]["status"] = {"nominatedNodeName": each.nominated}
     engine, queue = storm.engine, storm.engine.queue
-    afresh = World(*present).run()
-    first = next((d.pod for d in afresh if isinstance(d, Bind) or d.victims), None)
-    assert first is None or first.gang == f"default/{MOTLEY}"
+    if engine.reservations.held:  # A new engine might reserve other nodes.
+        stranded = [
+            demand.pods[0]
+            for job, demand in waiting_jobs(cluster, engine.profiles)
+            for own in [engine.gangs.gangs[job.key].job if job.is_gang else queue.entries[job.key]]
+            for profiles in [engine.reservations.profiles_for(own)]
+            if demand.place(cluster, profiles, rng, may_preempt=True).enough
+        ]
+    else:
+        stranded = [d.pod for d in World(*present).run() if isinstance(d, Bind) or d.victims]
+    assert not stranded or stranded[0].gang == f"default/{MOTLEY}"
 
     storm.delete(*[each.name for each in cluster.pods.values()])
     assert not (queue.entries or queue.unschedulable or cluster.gangs)

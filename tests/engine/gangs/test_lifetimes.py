@@ -175,9 +175,23 @@ class Lifetime(World):
         return sum(max(room, 0) // job.gpus for room in free.values()) >= len(pending)
 
     def unfinished(self):
-        """The jobs, apart from the stream, that the nodes that are left could hold."""
-        nodes = len(self.cluster.nodes)
-        return [j.name for j in self.jobs if j.gpus > 1 and j.size <= nodes * (8 // j.gpus)]
+        """The jobs, apart from the stream, that the nodes that are left could hold.
+
+        What is left of a gang that no longer fits is never evicted for lower priority.
+        """
+
+        def fits(job, gone):
+            used = Counter()
+            for each in gone:
+                used[each.node_name] += each.requests[GPU]
+            return job.size <= sum((8 - used[n.name]) // job.gpus for n in self.cluster.nodes)
+
+        stuck = [each for job in self.jobs if not fits(job, []) for each in self.placed(job)]
+        return [
+            job.name
+            for job in self.jobs
+            if job.gpus > 1 and fits(job, [each for each in stuck if each.priority > job.priority])
+        ]
 
 
 @pytest.mark.parametrize("seeds", [6, pytest.param(300, marks=pytest.mark.long)])

@@ -39,7 +39,8 @@ class WaitingLine:
                 self._job = job
         self._jobs = sorted(jobs, key=by_order(order))
         if self._job:
-            self._reservations.update()
+            # Only the scheduler knows for how long a gang has been broken.
+            self._reservations.update((), stalled=[job.key for job in jobs if job.urgent])
 
     def profile_for(self, name: str) -> Profile:
         """With a filter for the reservations that bind the pod's job."""

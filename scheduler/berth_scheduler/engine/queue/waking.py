@@ -41,7 +41,8 @@ def retries_for(
     def not_just_one_victim(change: Change) -> bool:
         """The pod needs all its victims gone, so an attempt before then would only cost writes."""
         ours = any(victim.uid == change.old.uid for victim in victims)
-        return not (ours and any(map(cluster.current, victims)))
+        # A victim whose bind has failed still exists, but on no node.
+        return not (ours and any(pod and pod.node_name for pod in map(cluster.current, victims)))
 
     filed: list[tuple[str, Retry]] = []
     for plugin in plugins:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.engine.gangs.stalled import survivors_for
 from berth_scheduler.engine.gangs.topology import one_to_a_node
 from berth_scheduler.engine.preemption.allowances import ranks
 from berth_scheduler.engine.reservations.reservation import Reservation
@@ -63,9 +64,19 @@ class RoomChoice:
     A node's distance is the largest share of one of its resources that has yet to come free.
     """
 
-    def __init__(self, demand: Demand, profiles: Mapping[str, Profile], cluster: Cluster) -> None:
+    def __init__(
+        self,
+        demand: Demand,
+        profiles: Mapping[str, Profile],
+        stalled: Collection[str],
+        cluster: Cluster,
+    ) -> None:
         self._demand, self._profiles, self._cluster = demand, profiles, cluster
-        self._gang = demand.group.key if demand.group else None
+        # The members of a stalled gang do no work, so they end only if they are evicted.
+        evictable = {pods[0].gang for pods in survivors_for(demand, stalled, cluster)}
+        self._staying = {gang for gang in stalled if gang not in evictable}
+        if demand.group:
+            self._staying.add(demand.group.key)
         self._now: dict[str, Numbers] = {}
         for pod, _ in demand.shapes:
             self._now |= available(self._profile(pod), pod, cluster)
@@ -112,8 +123,7 @@ class RoomChoice:
         """What each node will have once all have ended that can be expected to."""
         cluster, nodes = self._cluster, self._cluster.nodes
         ending = nodes.tally(_Ending(Requested(resource))).copy()
-        members = cluster.gangs.get(self._gang or "")
-        for pod in members.bound.values() if members else ():
+        for pod in (p for gang in self._staying for p in cluster.gangs[gang].bound.values()):
             if will_end(pod.template) and (row := nodes.row_of(pod.node_name)) is not None:
                 ending[row] -= _holds(pod, resource)
         return np.minimum(self._now[resource] + ending, nodes.allocatable(resource))
@@ -126,7 +136,7 @@ class RoomChoice:
             return ~usable
         for _, rejection, _ in verdict.objections:
             # The pod that a member must be near may be another member.
-            if not (self._gang and rejection.code == Code.POD_AFFINITY):
+            if not (self._demand.group and rejection.code == Code.POD_AFFINITY):
                 usable &= ~rejection.mask | rejection.evictable
         return usable
 
@@ -223,16 +233,15 @@ class RoomChoice:
         example = self._demand.shapes[-1][0]
         profile = self._profile(example)
         preempts = may_preempt(profile, example, self._cluster)
-        pods = [p for p in self._cluster.nodes[row].pods if p.gang != self._gang]
+        pods = self._cluster.nodes[row].pods
         victims = [
             pod
             for pod in pods
-            if preempts and not pod.template.mirror
+            if preempts and not pod.template.mirror and (not pod.gang or pod.gang != example.gang)
             if profile.victim_policy.allows(example, pod.template)
         ]
-        return list(
-            {p.key: p for p in victims + [p for p in pods if will_end(p.template)]}.values()
-        )
+        ending = [pod for pod in pods if will_end(pod.template) and pod.gang not in self._staying]
+        return list({pod.key: pod for pod in victims + ending}.values())
 
 
 def _seconds_left(pod: Pod, now: float) -> float:

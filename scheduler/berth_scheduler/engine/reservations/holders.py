@@ -142,15 +142,17 @@ class Reservations:
         if was_on != is_on and (was_on or any(is_on in r.amounts for r in self.held.values())):
             self.choose_again()
 
-    def update(self, promised: Collection[str] = ()) -> tuple[list[Reservation], bool]:
+    def update(
+        self, promised: Collection[str], stalled: Collection[str]
+    ) -> tuple[list[Reservation], bool]:
         """Returns the reservations of new holders, and whether any reserved room was given up."""
         before = set(self.held)
         while self.due <= (now := self._clock()):
-            self._update(now, promised)
+            self._update(now, promised, stalled)
         released, self._released = self._released, False
         return [each for job, each in self.held.items() if job not in before], released
 
-    def _update(self, began: float, promised: Collection[str]) -> None:
+    def _update(self, began: float, promised: Collection[str], stalled: Collection[str]) -> None:
         for job, lost in list(self._lost.items()):
             if lost.until <= began:
                 self.forget_lost_members(job)
@@ -158,7 +160,7 @@ class Reservations:
                 self._keep_for_replacements(job, lost)
         if self._stale and self._budget.spent_until <= began:
             self._stale = False
-            self._choose(promised)
+            self._choose(promised, stalled)
             self._budget.spend(began, self._clock())
         self.due = min(self.kept_until or inf, self._budget.spent_until if self._stale else inf)
 
@@ -180,7 +182,7 @@ class Reservations:
             reservation.for_replacement = True
             self._set(job, reservation)
 
-    def _choose(self, promised: Collection[str]) -> None:
+    def _choose(self, promised: Collection[str], stalled: Collection[str]) -> None:
         """A job that has nothing to reserve leaves the line, which makes this due again."""
         firsts = [job for line in self._pools.values() if (job := line.first())]
         firsts = nsmallest(MOST_POOLS, firsts, key=by_order(self._order))
@@ -188,7 +190,8 @@ class Reservations:
             self._give_up(job)
         claimed: Mask = np.zeros(len(self._cluster.nodes), np.bool_)
         for job in firsts:
-            choice = RoomChoice(self._waiting[job][0], self.profiles_for(job), self._cluster)
+            demand, profiles = self._waiting[job][0], self.profiles_for(job)
+            choice = RoomChoice(demand, profiles, stalled, self._cluster)
             if choice.least_distance < inf and (choice.candidates & claimed).any():
                 self._give_up(job)
             elif self._reserve(job, choice, promised):
