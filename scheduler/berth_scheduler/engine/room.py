@@ -1,6 +1,8 @@
 """Sums of resources that tell, much quicker than an attempt, that a job cannot start."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from berth_scheduler.plugins.node_affinity import NodeAffinity
 from berth_scheduler.plugins.node_resources_fit import fit_of
 from berth_scheduler.plugins.node_unschedulable import NodeUnschedulable
 from berth_scheduler.plugins.taint_toleration import TaintToleration
-from berth_scheduler.state.arrays import Mask, Numbers
+from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.nodes import Nodes
 from berth_scheduler.state.view import View
@@ -62,57 +64,65 @@ def available(profile: Profile, pod: Pod, cluster: Cluster) -> dict[str, Numbers
     return amounts
 
 
-def whole_copies(needs: Mapping[str, int], amounts: Mapping[str, Numbers]) -> Numbers:
-    """How many pods with these needs each node's amounts are enough for."""
-    shares = [amounts[name] / amount for name, amount in needs.items() if amount]
-    return np.floor(np.maximum(np.minimum.reduce(shares), 0))  # type: ignore[no-any-return]
+def held_by(pod: Pod, resource: str) -> int:
+    return 1 if resource == "pods" else pod.requests.get(resource, 0)
+
+
+class _OpenNodes(NamedTuple):
+    """The eligible nodes that have some of each resource. On a full cluster they are few."""
+
+    amounts: Numbers
+    """A row for each node, and a column for each resource."""
+    domains: Rows
 
 
 class RoomCheck:
-    """Many waiting jobs have the same needs, so each sum is kept until the cluster changes."""
+    """Many waiting jobs differ only in amounts, so the rest is kept until the cluster changes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._version = -1
-        self._sums: dict[Hashable, Numbers] = {}
+        self._open: dict[Hashable, _OpenNodes] = {}
 
     def has_room(
         self, demand: Demand, profiles: Mapping[str, Profile], leaving: Sequence[Pod]
     ) -> bool:
         """False only if an attempt would fail, even with the `leaving` pods gone."""
-        if self._version != self._cluster.version or len(self._sums) > 1024:
-            self._version, self._sums = self._cluster.version, {}
+        if self._version != self._cluster.version or len(self._open) > 256:
+            self._version, self._open = self._cluster.version, {}
         labels = demand.group.required_topology[:1] if demand.group else ()
-        fitting: Numbers | float = 0.0
+        gone = tuple([pod.key for pod in leaving])
+        fitting: Counter[int] = Counter()
         for pod, count in demand.shapes:
             profile, spec = profiles[pod.spec.scheduler_name], pod.spec
             if (fit := fit_of(profile)) is None:
                 return True
-            needs = fit.needs(pod)
-            key = (
-                *(profile, labels, len(leaving), tuple(needs.items()), spec.tolerations),
-                *(spec.node_rules, spec.priority, spec.may_preempt, spec.active_deadline),
-            )
-            if (sums := self._sums.get(key)) is None:
-                sums = self._sums[key] = self._by_domain(profile, pod, needs, labels, leaving)
-            fitting = fitting + np.minimum(sums, count)
-        return bool((np.asarray(fitting) >= demand.needed).any())
+            needs = {name: amount for name, amount in fit.needs(pod).items() if amount}
+            rules = spec.tolerations, spec.node_rules, spec.active_deadline
+            key = profile, spec.priority, spec.may_preempt, rules, labels, gone, *needs
+            if (nodes := self._open.get(key)) is None:
+                nodes = self._open[key] = self._open_nodes(profile, pod, needs, labels, leaving)
+            if len(nodes.domains):
+                copies = (nodes.amounts // list(needs.values())).min(axis=1)
+                totals = np.bincount(nodes.domains, copies)
+                for domain in totals.nonzero()[0].tolist():
+                    fitting[domain] += min(int(totals[domain]), count)
+        return any(total >= demand.needed for total in fitting.values())
 
-    def _by_domain(
+    def _open_nodes(
         self,
         profile: Profile,
         pod: Pod,
-        needs: Mapping[str, int],
+        resources: Iterable[str],
         labels: Sequence[str],
         leaving: Sequence[Pod],
-    ) -> Numbers:
-        nodes = self._cluster.nodes
-        amounts = available(profile, pod, self._cluster)
+    ) -> _OpenNodes:
+        nodes, columns = self._cluster.nodes, available(profile, pod, self._cluster)
         for other in leaving:
             if (row := nodes.row_of(other.node_name)) is not None:
-                for name, column in amounts.items():
-                    column[row] += 1 if name == "pods" else other.requests.get(name, 0)
-        copies = whole_copies(needs, amounts) * eligible_nodes(profile, pod, nodes)
-        if not labels:
-            return np.array([copies.sum()])
-        return np.bincount(nodes.domains(labels[0]).codes, copies)[1:].astype(np.float64)
+                for name, column in columns.items():
+                    column[row] += held_by(other, name)
+        amounts = np.stack([columns[name] for name in resources], axis=1)
+        codes = nodes.domains(labels[0]).codes if labels else np.ones(len(nodes), np.intp)
+        is_open = eligible_nodes(profile, pod, nodes) & (amounts > 0).all(axis=1) & (codes != 0)
+        return _OpenNodes(amounts[is_open], codes[is_open])

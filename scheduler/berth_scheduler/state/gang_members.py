@@ -43,6 +43,8 @@ class GangMembers:
 
 
 class _Transition(Wire):
+    type: str = ""
+    status: str = ""
     last_transition_time: datetime | None = None
 
 
@@ -71,13 +73,18 @@ class EndedMember(NamedTuple):
     def read(cls, pod: Pod, phase: str, source: Source) -> "EndedMember":
         wire = decode(as_json(source), _LifetimeWire)
         created = wire.metadata.creation_timestamp
+        conditions = wire.status.conditions or ()
         # A pod's conditions change for the last time when its containers stop.
-        changes = [each.last_transition_time for each in wire.status.conditions or ()]
+        changes = [each.last_transition_time for each in conditions]
+        # A pod that exits cleanly when it is told to stop also has the phase Succeeded.
+        stopped = pod.terminating or any(
+            (each.type, each.status) == ("DisruptionTarget", "True") for each in conditions
+        )
         return cls(
             pod.key,
             pod.gang,
             _owner(pod),
-            phase == "Succeeded",
+            phase == "Succeeded" and not stopped,
             created.timestamp() if created else inf,
             max((time.timestamp() for time in changes if time), default=-inf),
         )

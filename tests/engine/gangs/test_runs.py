@@ -55,6 +55,17 @@ def test_members_that_failed_do_not_count():
     assert started(*failed, owned(0, created=20)) == 0
 
 
+@pytest.mark.parametrize("how", ["deleted", "node shut down"])
+def test_members_that_exited_cleanly_because_they_were_stopped_do_not_count(how):
+    stopped = succeeded(3)
+    for each in stopped:
+        if how == "deleted":
+            each["metadata"]["deletionTimestamp"] = stamp(40)
+        else:
+            each["status"]["conditions"].append({"type": "DisruptionTarget", "status": "True"})
+    assert started(*stopped, owned(0, created=20)) == 0
+
+
 def test_nothing_is_kept_of_a_deleted_member_and_a_trial_forgets_none():
     world = World(group("job", 4), *succeeded(1), owned(0))
     with world.cluster.trial():

@@ -10,10 +10,10 @@ from msgspec import Struct
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.engine.gangs.stalled import survivors_for
-from berth_scheduler.engine.gangs.topology import one_to_a_node
+from berth_scheduler.engine.gangs.topology import copies, one_to_a_node
 from berth_scheduler.engine.preemption.allowances import ranks
 from berth_scheduler.engine.reservations.reservation import Reservation
-from berth_scheduler.engine.room import available, may_preempt, whole_copies
+from berth_scheduler.engine.room import available, held_by, may_preempt
 from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import PluginError
 from berth_scheduler.framework.profile import Profile
@@ -45,16 +45,12 @@ class _Ending(Struct, frozen=True):
         return self.requested.index_keys()
 
 
-def _holds(pod: Pod, resource: str) -> int:
-    return 1 if resource == "pods" else pod.requests.get(resource, 0)
-
-
 def _covering(short: dict[str, float], pods: list[Pod]) -> Iterator[Pod]:
     """The first of these pods that together hold what is `short`, which is counted down."""
     for pod in pods:
-        if any(amount > 0 and _holds(pod, name) for name, amount in short.items()):
+        if any(amount > 0 and held_by(pod, name) for name, amount in short.items()):
             for name in short:
-                short[name] -= _holds(pod, name)
+                short[name] -= held_by(pod, name)
             yield pod
 
 
@@ -125,7 +121,7 @@ class RoomChoice:
         ending = nodes.tally(_Ending(Requested(resource))).copy()
         for pod in (p for gang in self._staying for p in cluster.gangs[gang].bound.values()):
             if will_end(pod.template) and (row := nodes.row_of(pod.node_name)) is not None:
-                ending[row] -= _holds(pod, resource)
+                ending[row] -= held_by(pod, resource)
         return np.minimum(self._now[resource] + ending, nodes.allocatable(resource))
 
     def _usable_by(self, pod: Pod) -> Mask:
@@ -179,9 +175,8 @@ class RoomChoice:
 
         The nearest is first.
         """
-        left = {name: self._later[name] - self._wanted[name] for name in needs}
-        copies = np.minimum(whole_copies(needs, left), most)
-        rows = np.repeat(np.arange(len(copies)), copies.astype(np.intp))
+        room = copies(needs, lambda name: self._later[name] - self._wanted[name])
+        rows = np.repeat(np.arange(len(room)), np.minimum(room, most).astype(np.intp))
         earlier = ranks(rows)
 
         def with_pods(number: Rows) -> Numbers:
