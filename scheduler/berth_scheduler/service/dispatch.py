@@ -123,6 +123,10 @@ class _DispatchedBind(binds.BindWrite):
         self._began = began
         self._step_began = time.monotonic()
 
+    @property
+    def priority(self) -> int:
+        return self.decision.pod.priority
+
     def pre_binds_ended(self, problem: PreBindProblem | None, *, with_gang: bool) -> None:
         self._end_step("PreBind", "Error" if problem else "Success")
         if problem:

@@ -15,7 +15,7 @@ from berth_scheduler.engine.placing import release
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.tasks import until_one_ends
-from berth_scheduler.kube.writes.writer import WORKERS, Writer
+from berth_scheduler.kube.writes.writer import IN_FLIGHT, Writer
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
@@ -30,9 +30,7 @@ _SLICE_SECONDS = 0.003
 _IDLE_SECONDS = 0.2
 # Deciding pauses when this many binds wait for a worker. Binds go out in order, so a longer queue
 # would delay a pod of high priority that arrives now.
-_BINDS_AHEAD = 2 * WORKERS
-# It also pauses at this many unfinished binds, those that wait for a retry included.
-_BINDS_UNSETTLED = 4096
+_BINDS_AHEAD = 2 * IN_FLIGHT
 # At shutdown, binds get most of the 30 s that Kubernetes allows by default. Other writes get only a
 # moment, because the standby cannot take over until they end.
 _BIND_DRAIN_SECONDS = 20.0
@@ -99,7 +97,7 @@ class LeaderTerm:
         while self._leading() and not stop.is_set():
             self._woken.clear()
             pause = _IDLE_SECONDS
-            if len(binds.waiting) >= _BINDS_AHEAD or len(binds) >= _BINDS_UNSETTLED:
+            if binds.backlog >= _BINDS_AHEAD:
                 await asyncio.sleep(0.005)
                 continue
             if self._mirror.current:

@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from berth_scheduler.engine.queue.scheduling_queue import Queue
 from berth_scheduler.kube.mirror import Mirror
-from berth_scheduler.kube.writes.writer import Lane
+from berth_scheduler.kube.writes.lanes import Lane
 from berth_scheduler.reviews.receiving import BadCall
 from berth_scheduler.service.gang_metrics import GangMetrics
 
@@ -33,7 +33,7 @@ class Metrics:
         self._mirror = mirror
         self._lease_name = lease_name
         self._queue: Queue | None = None
-        self._lanes: Iterable[Lane] = ()
+        self._lanes: Iterable[Lane[Any]] = ()
         self._past_arrivals: collections.Counter[tuple[Any, str]] = collections.Counter()
 
         def histogram(name: str, text: str, first: float, count: int, *labels: str) -> Histogram:
@@ -110,7 +110,7 @@ class Metrics:
         name = "berth_admission_certificate_expiry_timestamp_seconds"
         Gauge(name, "Of the certificate being served.", registry=self.registry).set_function(expiry)
 
-    def term_began(self, queue: Queue, lanes: Iterable[Lane]) -> None:
+    def term_began(self, queue: Queue, lanes: Iterable[Lane[Any]]) -> None:
         self._queue, self._lanes = queue, lanes
 
     def term_ended(self) -> None:

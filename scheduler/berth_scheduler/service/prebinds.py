@@ -61,6 +61,10 @@ class _PreBindWrite(ApiWrite):
         self._plugin = plugin
         self._write = write
 
+    @property
+    def namespace(self) -> str:
+        return self._waiter.bind.pod.namespace
+
     async def attempt(self, channel: Channel) -> bool:
         if self._waiter not in self._owner.waiting:
             return True

@@ -47,6 +47,10 @@ class BindWrite(ApiWrite):
         self.node = node
         self._may_land_until = 0.0
 
+    @property
+    def namespace(self) -> str:
+        return self.pod.namespace
+
     def bound(self) -> None:
         """The pod is on the node."""
 

@@ -37,6 +37,10 @@ class _StatusWrite(ApiWrite):
         self.failure: tuple[str, str] | None = None
         self.nominated: str | None = None
 
+    @property
+    def namespace(self) -> str:
+        return self.pod.namespace
+
     def patch(self) -> dict[str, Any]:
         """The fields of the status that the server's copy lacks. Empty if there are none."""
         status: dict[str, Any] = {}

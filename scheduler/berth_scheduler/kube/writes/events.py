@@ -105,6 +105,10 @@ class _Event(ApiWrite):
         self.count = 1
         self.stored = False
 
+    @property
+    def namespace(self) -> str:
+        return self.pod.namespace
+
     async def attempt(self, channel: Channel) -> bool:
         pod = self.pod
         # Every try uses the same name, so that a resent event is not stored twice.
@@ -195,7 +199,7 @@ class Events:
         self._failures.pop(pod.uid, None)
 
     def _submit(self, event: _Event) -> None:
-        if len(self._writer.events.waiting) < BACKLOG:
+        if len(self._writer.events) < BACKLOG:
             self._writer.submit(self._writer.events, event)
         else:
             self.dropped()

@@ -37,6 +37,10 @@ class EvictionWrite(ApiWrite):
         self._message = f"{scheduler_name}: preempting to accommodate a higher priority pod"
         self._marked = False
 
+    @property
+    def namespace(self) -> str:
+        return self.victim.namespace
+
     def wanted(self) -> bool:
         """Asked before each try: the need may have passed while the write waited."""
         return True
