@@ -40,6 +40,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Other schedulers bind unchecked. The API server may not reach berth-admission.
+        - alert: BerthKeepsRefusingBindings
+          expr: sum(rate(berth_binding_reviews_total{job="berth-scheduler", result="refused"}[2m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Another scheduler's pods keep being turned away from room that Berth holds.
     - name: berth-webhook
       rules:
         - alert: BerthWebhookIsDown

@@ -16,6 +16,7 @@ ATTEMPTS = 'scheduler_schedule_attempts_total{job="berth-scheduler", result="%s"
 WRITES = 'berth_api_writes_total{job="berth-scheduler", code="%s"}'
 RACES = 'berth_overcommit_races_total{job="berth-scheduler"}'
 UNREVIEWED = 'berth_unreviewed_binds_total{job="berth-scheduler"}'
+RULINGS = 'berth_binding_reviews_total{job="berth-scheduler", result="%s"}'
 UP = 'up{job="berth-webhook", instance="%s"}'
 SYNCED = 'berth_webhook_state_synced{job="berth-webhook"}'
 EXPIRY = 'berth_webhook_certificate_expiry_timestamp_seconds{job="berth-webhook"}'
@@ -37,6 +38,10 @@ HISTORIES = {
     ),
     "BerthRacesAnotherScheduler": ({RACES: "0x15 1x4"}, {RACES: "0 3x19"}),
     "BerthIsNotAskedAboutBindings": ({UNREVIEWED: "0+2x20"}, {UNREVIEWED: "0x17 9x2"}),
+    "BerthKeepsRefusingBindings": (
+        {RULINGS % "refused": "0+6x20"},
+        {RULINGS % "refused": "0x15 9x4", RULINGS % "allowed": "0+99x20"},
+    ),
     "BerthWebhookIsDown": (
         {UP % "a": "0x20", UP % "b": "1x5 0x14"},
         {UP % "a": "0x20", UP % "b": "1x20"},

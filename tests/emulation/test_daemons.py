@@ -16,12 +16,13 @@ from tests.support.world import World
 class WorldWithDaemons(World):
     def __init__(self, *objects, **daemon_options):
         super().__init__(*objects)
-        self.daemons = ExpectedDaemons(self.cluster, ["berth"], lambda: self.now)
+        self.daemons = ExpectedDaemons(self.cluster, lambda: self.now)
         self.agent = daemon_set("agent", **{"cpu": 1, "scheduler": "other"} | daemon_options)
         self.daemons.set_daemon_set("default/agent", self.agent)
 
     def step(self):
-        self.daemons.update()
+        while not self.daemons.update():
+            pass
         return super().step()
 
     def agent_pod(self, on, bound=False, **spec):
@@ -87,6 +88,55 @@ def test_a_pod_that_would_preempt_the_daemon_takes_its_room(daemon_class, apps):
     world = WorldWithDaemons(*backlog(priority=10), priority_class_name=daemon_class)
     world.apply(node("n"))
     assert world.apps() == apps
+
+
+def test_room_is_given_up_for_a_pod_of_berth_s_own_that_cannot_be_placed():
+    world = WorldWithDaemons(*backlog(), scheduler="berth")
+    claim = {"name": "v", "persistentVolumeClaim": {"claimName": "missing"}}
+    world.apply(node("n"), world.agent_pod("n", volumes=[claim]))
+    assert (world.apps(), world.last["agent-n"].nominated) == (3, "")
+    world.now += EXPECTED_SECONDS
+    assert world.apps() == 4
+
+
+@pytest.mark.parametrize(("comes", "victims"), [(False, []), (True, ["low"])])
+def test_nobody_is_evicted_for_a_pod_that_may_never_come(comes, victims):
+    world = WorldWithDaemons(pod("low", cpu=2, node="n"), cpu=2, priority_class_name="unknown")
+    world.apply(node("n"), *backlog(1, priority=10))
+    assert (world.apps(), world.victims()) == (0, [])
+    if comes:
+        world.apply(world.agent_pod("n", bound=True, priority=100))
+    world.now += 10 if comes else EXPECTED_SECONDS
+    assert (world.apps(), world.victims()) == (not comes, victims)
+
+
+def test_room_is_kept_only_for_daemons_that_fit_together():
+    world = WorldWithDaemons(*backlog(), cpu=3)
+    world.daemons.set_daemon_set("default/second", daemon_set("second", cpu=3, scheduler="other"))
+    world.apply(node("n"))
+    assert world.apps() == 1
+
+
+def test_a_rollout_that_adds_a_host_port_has_it_kept():
+    wants_port = pod("app")
+    port = [{"containerPort": 80, "hostPort": 80}]
+    wants_port["spec"]["containers"][0]["ports"] = port
+    world = WorldWithDaemons(node("n"))
+    world.apply(world.agent_pod("n", bound=True))
+    world.agent["spec"]["template"]["spec"]["containers"][0]["ports"] = port
+    world.daemons.set_daemon_set("default/agent", world.agent)
+    world.delete("agent-n")
+    world.apply(wants_port)
+    assert world.apps() == 0
+
+
+def test_many_nodes_that_join_at_once_take_several_updates():
+    world = WorldWithDaemons()
+    world.apply(*(node(f"n{index}") for index in range(200)))
+    assert not world.daemons.update()
+    assert len(world.cluster.nominations.pods) <= 100
+    world.run()
+    assert len(world.cluster.nominations.pods) == 200
 
 
 @pytest.mark.parametrize("seed", range(40))

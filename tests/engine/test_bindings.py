@@ -8,6 +8,7 @@ from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.engine.attempt import attempt
 from berth_scheduler.engine.bindings import conflicts, nominees_ahead
 from berth_scheduler.engine.filtering import Filters
+from berth_scheduler.engine.foreign_nominations import UNCLAIMED_SECONDS, ForeignNominations
 from berth_scheduler.engine.second_opinion import opinion_of
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod_reader import read_pod
@@ -42,6 +43,30 @@ def test_rules_that_are_the_other_scheduler_s_business_are_not_asked():
 def test_a_nominee_keeps_its_room_by_priority_from_other_schedulers(scheduler, priority, refused):
     world = World(node("n"), nominated("urgent", cpu=4, priority=5))
     assert bool(reasons(world, pod("p", cpu=1, scheduler=scheduler, priority=priority))) == refused
+
+
+def test_a_nominee_that_the_node_could_never_hold_keeps_no_room_from_others():
+    world = World(node("n"), nominated("huge", cpu=64, scheduler="gone"))
+    assert reasons(world, pod("p", cpu=1, scheduler="other")) == []
+
+
+def test_another_scheduler_s_nominee_loses_its_room_a_minute_after_its_victims_have_gone():
+    victim = pod("victim", cpu=2, node="n")
+    victim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    world = World(
+        node("n"), victim, nominated("theirs", cpu=4, scheduler="gone"), pod("ours", cpu=1)
+    )
+    nominations = ForeignNominations(world.cluster, ["berth"])
+
+    def node_after(seconds):
+        world.now += seconds
+        nominations.sweep(world.now)
+        world.run()
+        return world.node_of("ours")
+
+    assert [node_after(0), node_after(2 * UNCLAIMED_SECONDS)] == ["", ""]
+    world.delete("victim")
+    assert [node_after(10), node_after(10), node_after(UNCLAIMED_SECONDS)] == ["", "", "n"]
 
 
 def test_a_victim_s_replacement_may_not_return_beside_the_nominee_that_it_repels():

@@ -280,7 +280,7 @@ def test_an_eviction_marks_its_victim_and_spares_a_namesake(api, proxy):
     async def scenario():
         async with writing(proxy) as writer:
             for target in (victim, replaced):
-                writer.submit(writer.evictions, EvictionWrite(target, "berth"))
+                writer.submit(writer.evictions, EvictionWrite(target, "berth", within_budget=False))
             await drained(writer)
 
     asyncio.run(scenario())

@@ -188,6 +188,29 @@ def test_a_preemptor_evicts_exactly_its_need(pool, theirs, ours, rounds):
 
 
 @pytest.mark.parametrize(("theirs", "ours"), [(KUBE, BERTH), (BERTH, KUBE)])
+@pytest.mark.parametrize("rounds", [2, pytest.param(40, marks=pytest.mark.long)])
+def test_a_preemptor_evicts_exactly_its_need_when_victims_end_at_once(pool, theirs, ours, rounds):
+    pool.add_node(8)
+    options = pool.options(theirs, priority_class_name="low", termination_grace_period_seconds=0)
+    pool.api.create(builders.deployment("filler", replicas=12, cpu=1, **options))
+    for _ in range(rounds):
+        eventually(lambda: len(pool.bound()) == 8 and pool.all_were_tried())
+        fillers = {pod["metadata"]["name"] for pod in pool.bound()}
+        urgent = pool.add_pod(ours, cpu=4, priority_class_name="high")
+        eventually(lambda: pool.node_of(urgent))  # noqa: B023
+        survivors = {pod["metadata"]["name"] for pod in pool.bound("app=filler")}
+        preemptor = pool.get(urgent)
+
+        def victims(by=preemptor["metadata"]["uid"]):
+            events = pool.api.list("events", pool.name, fields="reason=Preempted")
+            found = {each["involvedObject"]["name"] for each in events if by in each["message"]}
+            return len(found) >= 4 and found
+
+        assert (eventually(victims), len(survivors)) == (fillers - survivors, 4)
+        pool.remove(preemptor)
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(KUBE, BERTH), (BERTH, KUBE)])
 def test_a_pod_of_higher_priority_may_take_a_nominee_s_room(pool, theirs, ours):
     node = pool.add_node(2)
     victim = pool.add_pod(theirs, annotations={"berth/simulate": "false"})

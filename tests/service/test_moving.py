@@ -6,10 +6,12 @@ import pytest
 from berth.sandbox import sandbox
 from berth.sandbox.processes import Processes
 from berth_scheduler.model.pod import GANG_LABEL
+from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.service.moving import MOVED_FROM, move
 from tests.support import builders, eventually
 from tests.support.admission import Admission
 from tests.support.cluster import Cluster
+from tests.support.manifests import DEPLOY
 from tests.support.webhook import as_kind
 from tests.support.workloads import daemon_set
 from tests.support.world import apart, near, spread
@@ -111,7 +113,12 @@ def test_what_berth_cannot_judge_or_has_no_leader_for_stays(full_cluster, berth)
     assert scheduler_of(api, "moved", scheduler="volcano") == "volcano"
     assert scheduler_of(api, "moved", node="node-1") == KUBE
     assert scheduler_of(api, "moved", resource_claims=CLAIMS) == KUBE
-    assert scheduler_of(api, "moved", labels={GANG_LABEL: "no-such-kind"}) == KUBE
+    full_cluster.kubectl("apply", "-k", DEPLOY / "gangs")
+    full_cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {}}
+    api.create(group | {"metadata": {"name": "known", "namespace": "moved"}})
+    eventually(lambda: scheduler_of(api, "moved", labels={GANG_LABEL: "known"}) == "berth")
+    assert scheduler_of(api, "moved", labels={GANG_LABEL: "leftover"}) == KUBE
 
     # Another holder, that publishes no address, leaves this replica standing by.
     other = {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 600}}
@@ -125,7 +132,7 @@ def test_what_berth_cannot_judge_or_has_no_leader_for_stays(full_cluster, berth)
 
 def test_a_pod_goes_back_if_a_later_webhook_adds_what_berth_cannot_judge():
     def moved(pod, served=("batch", "other")):
-        return jsonpatch.apply_patch(pod, move(pod, served, lambda kind: True))
+        return jsonpatch.apply_patch(pod, move(read_pod(pod), served, ()))
 
     original = builders.pod("p", scheduler=KUBE, annotations={"a": "b"})
     taken = moved(original)

@@ -26,6 +26,13 @@ class Failure(NamedTuple):
     tried_preemption: bool = False
 
 
+class ExpectedPods(Plugin):
+    """It names no changes, so a pod that it stands in the way of is tried again after any."""
+
+
+_EXPECTED_PODS = ExpectedPods()
+
+
 def attempt(
     profile: Profile,
     pod: Pod,
@@ -58,6 +65,9 @@ def attempt(
     if within is not None:
         evictable = evictable & within
     outcome = preempt(filters, evictable, profile.victim_policy, cluster, rng)
+    if isinstance(outcome, Candidate) and _needs_room_of_uncreated(filters, outcome, cluster):
+        waiting = f"{message} preemption: not while room is kept for a DaemonSet's next pod."
+        return Failure(waiting, frozenset((*plugins, _EXPECTED_PODS)), tried_preemption=True)
     if isinstance(outcome, Candidate):
         return Failure(message, frozenset(plugins), outcome, tried_preemption=True)
     return Failure(
@@ -66,6 +76,15 @@ def attempt(
         keeps_nomination=outcome.keeps_nomination,
         tried_preemption=True,
     )
+
+
+def _needs_room_of_uncreated(filters: Filters, candidate: Candidate, cluster: Cluster) -> bool:
+    """Whether the eviction may prove needless: a pod for which room is kept may never come."""
+    rows = cluster.nominations.rows_of_uncreated(filters.pod) if cluster.nominations.pods else ()
+    if not len(rows):
+        return False
+    fits_without = filters.judge_view(cluster.subset(np.asarray(rows)), None).feasible_count
+    return bool(fits_without) or cluster.nodes.row_of(candidate.node_name) in rows
 
 
 def candidates(

@@ -1,7 +1,7 @@
 """Whether the room that another scheduler has chosen for a pod is still there.
 
-Which node suits the pod is that scheduler's business. So only the rules are asked that two pods can
-break together, each of them having been placed in ignorance of the other.
+Which node suits the pod is that scheduler's business. So only the rules are asked by which one pod
+shuts another out, since each may have been placed in ignorance of the other.
 """
 
 from collections.abc import Iterable
@@ -43,7 +43,17 @@ def nominees_ahead(pod: Pod, node: Node, cluster: Cluster) -> list[Pod]:
     slots, rows, _ = nominations.ahead_of(pod)
     ahead = (nominations.pods[slot] for slot in slots[rows == cluster.nodes.row_of(node.name)])
     own = pod.spec.scheduler_name
-    return [each for each in ahead if each.spec.scheduler_name != own and cluster.current(each)]
+    return [
+        each
+        for each in ahead
+        if each.spec.scheduler_name != own and cluster.current(each) and _is_big_enough(node, each)
+    ]
+
+
+def _is_big_enough(node: Node, pod: Pod) -> bool:
+    return all(
+        amount <= node.allocatable.get(name, amount) for name, amount in pod.requests.items()
+    )
 
 
 def conflicts(pod: Pod, node: Node, cluster: Cluster, nominees: Iterable[Pod] = ()) -> list[str]:

@@ -113,10 +113,6 @@ def gang_key(namespace: str, name: str, api_group: str) -> str:
     return key if api_group == PLUGINS_GROUP else f"{key}@{api_group}"
 
 
-def api_group_of(gang: str) -> str:
-    return gang.partition("@")[2] or PLUGINS_GROUP
-
-
 class PodGroup(Record, frozen=True):
     """A PodGroup of any convention."""
 

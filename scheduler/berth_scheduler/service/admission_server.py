@@ -3,6 +3,7 @@
 The Service sends a call to any replica, and only the leader can answer it.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from berth_scheduler.kube.client import JSON
 from berth_scheduler.kube.mirror import Mirror
 from berth_scheduler.kube.peer import FORWARDED, PeerClient
 from berth_scheduler.kube.tasks import until_one_ends
+from berth_scheduler.model.pod_reader import read_pod
 from berth_scheduler.model.wire import convert
 from berth_scheduler.reviews import wire
 from berth_scheduler.reviews.https import https_config
@@ -30,6 +32,9 @@ from berth_scheduler.service.metrics import Metrics
 from berth_scheduler.service.moving import move
 
 log = logging.getLogger(__name__)
+
+# An operator creates a PodGroup just before its pods, and the watch may not have shown it yet.
+_GROUP_LAG_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -131,7 +136,9 @@ class AdmissionServer:
     async def _mutate(self, request: wire.ReviewRequest) -> bytes:
         patch = []
         if request.object and self._leadership.leading() and not self._leadership.stopping():
-            watches = self._mirror.watches
-            patch = move(request.object, self._served, lambda kind: not watches[kind].absent)
+            pod, groups = read_pod(request.object), self._mirror.cluster.objects.pod_groups.all
+            if pod.gang and pod.gang not in groups:
+                await asyncio.sleep(_GROUP_LAG_SECONDS)
+            patch = move(pod, self._served, groups)
         self._metrics.moves["moved" if patch else "left"].inc()
         return wire.encode(request.uid, patch=patch)

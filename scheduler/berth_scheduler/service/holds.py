@@ -39,19 +39,14 @@ class Holds:
         self._holds.pop(pod.key, None)
         self._holds[pod.key] = _Hold(pod.uid, time.monotonic() + HOLD_SECONDS)
 
-    def release(self, pod: Pod) -> bool:
-        """Give up the room of an earlier Binding of this pod. False if none is held."""
+    def holds(self, pod: Pod) -> bool:
         hold = self._holds.get(pod.key)
-        if not (pod.assumed and hold and hold.uid == pod.uid):
-            return False
-        del self._holds[pod.key]
-        self._cluster.revert(pod)
-        return True
+        return pod.assumed and hold is not None and hold.uid == pod.uid
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            await together(*map(self._settle, self._overdue()))
+            await together(*map(self.settle, self._overdue()))
 
     def _overdue(self) -> list[Pod]:
         """The held pods that the watch should have shown as bound by now."""
@@ -68,8 +63,8 @@ class Holds:
             del self._holds[key]
         return overdue
 
-    async def _settle(self, pod: Pod) -> None:
-        """Ask the server, since it may be only the watch that is late."""
+    async def settle(self, pod: Pod) -> None:
+        """End the hold. The pod stays counted if the server has it bound: the watch may be late."""
         hold = self._holds.get(pod.key)
         try:
             raw = await self._client.get(PODS, pod.namespace, pod.name)
@@ -81,6 +76,7 @@ class Holds:
         if current and (stored is None or stored.metadata.uid != pod.uid):
             self._cluster.delete(Kind.POD, pod.key)
             self._on_lapse()
-        elif current and stored and not stored.spec.node_name and self.release(current):
+        elif current and stored and not stored.spec.node_name and current.assumed:
+            self._cluster.revert(current)
             self._on_lapse()
         self._holds.pop(pod.key, None)

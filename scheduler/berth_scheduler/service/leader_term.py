@@ -11,6 +11,7 @@ from berth_scheduler.emulation.daemons import ExpectedDaemons
 from berth_scheduler.engine.bindings import conflicts
 from berth_scheduler.engine.decisions import Bind
 from berth_scheduler.engine.engine import Engine
+from berth_scheduler.engine.foreign_nominations import ForeignNominations
 from berth_scheduler.engine.placing import release
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.mirror import Mirror
@@ -61,7 +62,8 @@ class LeaderTerm:
             self.writer.limit_rate(policy.connection.qps, policy.connection.burst or 100)
         self._mirror = mirror
         self._daemon_sets = daemon_sets
-        self._daemons = ExpectedDaemons(self.cluster, policy.names, time.monotonic)
+        self._daemons = ExpectedDaemons(self.cluster, time.monotonic)
+        self._foreign_nominations = ForeignNominations(self.cluster, policy.names)
         self._admission = GroupAdmission(client, self.cluster, policy.names, leading)
         self._metrics = metrics
         self._leading = leading
@@ -101,8 +103,8 @@ class LeaderTerm:
                 await asyncio.sleep(0.005)
                 continue
             if self._mirror.current:
-                self._daemons.update()
-                if self._decide_some():
+                self._foreign_nominations.sweep(time.monotonic())
+                if not self._daemons.update() or self._decide_some():
                     await asyncio.sleep(0)
                     continue
                 if (due := self.engine.next_due()) is not None:

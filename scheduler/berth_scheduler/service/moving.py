@@ -1,27 +1,18 @@
 """Which new pods of a namespace labelled `berth/schedule` Berth takes from kube-scheduler."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
-from berth_scheduler.manifests.manifest import Object
-from berth_scheduler.model.groups import api_group_of
-from berth_scheduler.model.kinds import POD_GROUPS, Kind
-from berth_scheduler.model.pod import DEFAULT_SCHEDULER, annotations_of
-from berth_scheduler.model.pod_reader import read_pod
+from berth_scheduler.model.pod import DEFAULT_SCHEDULER, Pod, annotations_of
 
 MOVED_FROM = "berth/moved-from"
 _MOVED_FROM_PATH = "/metadata/annotations/" + MOVED_FROM.replace("/", "~1")
 
 
-def move(
-    body: Object, served: Sequence[str], installed: Callable[[Kind], bool]
-) -> list[dict[str, Any]]:
+def move(pod: Pod, served: Sequence[str], groups: Container[str]) -> list[dict[str, Any]]:
     """A JSON patch, which is empty if the pod stays as it is."""
-    pod = read_pod(body)
-    # Where its kind of PodGroup is not installed, Berth would wait for ever for the pod's group.
-    can_judge = not pod.spec.problem and (
-        not pod.gang or installed(POD_GROUPS[api_group_of(pod.gang)])
-    )
+    # Berth would wait for ever for a PodGroup that is named by a leftover label.
+    can_judge = not pod.spec.problem and (not pod.gang or pod.gang in groups)
     if pod.node_name or DEFAULT_SCHEDULER in served:
         return []
     name, annotations = pod.spec.scheduler_name, annotations_of(pod.json)

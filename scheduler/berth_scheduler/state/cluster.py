@@ -191,6 +191,11 @@ class Cluster:
         if current and not current.node_name and current.nominated != node_name:
             self._set_pod(pod.key, replace(current, nominated=node_name, nomination_decided=True))
 
+    def overlook_nomination(self, pod: Pod) -> None:
+        """Keep no room for another scheduler's nominee, until the API server next shows the pod."""
+        if (current := self.current(pod)) and current.nominated:
+            self._set_pod(pod.key, replace(current, nominated=""))
+
     def revert(self, pod: Pod) -> None:
         """Drop all that was decided about a pod that the API server still shows as unbound."""
         if (current := self.current(pod)) and current.json:
@@ -198,7 +203,10 @@ class Cluster:
             self.apply(Kind.POD, current.json)
 
     def expect(self, pod: Pod) -> None:
-        """Keep room on `pod.nominated` for a pod that does not exist yet. It is not in `pods`."""
+        """Keep room on `pod.nominated`. Its key is an `expected_key`, and is not in `pods`.
+
+        It has no uid if the pod that it stands for has yet to be created.
+        """
         self._tables.expect(pod)
         self.on_rollback(partial(self._tables.stop_expecting, pod))
 
