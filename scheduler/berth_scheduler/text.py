@@ -12,6 +12,14 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def fitted(text: str, most_bytes: int = 500) -> str:
+    """`text` as valid UTF-8 of at most this size. Python's own strings may hold lone surrogates."""
+    data = text[: most_bytes + 1].encode(errors="backslashreplace")
+    if len(data) <= most_bytes:
+        return data.decode()
+    return data[: most_bytes - 4].decode(errors="ignore") + " ..."
+
+
 def closest(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `typed` is most likely a slip for, whatever its case and padding."""
     names = {name.lower(): name for name in known}

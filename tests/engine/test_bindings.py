@@ -14,7 +14,7 @@ from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod_reader import read_pod
 from tests.support.builders import HOSTNAME, node, pod, taint
 from tests.support.random_objects import NODES, PODS, random_node, random_pod
-from tests.support.world import World, apart
+from tests.support.world import REQUIRED, World, apart, term
 
 
 def reasons(world, made):
@@ -43,6 +43,12 @@ def test_rules_that_are_the_other_scheduler_s_business_are_not_asked():
 def test_a_nominee_keeps_its_room_by_priority_from_other_schedulers(scheduler, priority, refused):
     world = World(node("n"), nominated("urgent", cpu=4, priority=5))
     assert bool(reasons(world, pod("p", cpu=1, scheduler=scheduler, priority=priority))) == refused
+
+
+@pytest.mark.parametrize(("terms", "judged"), [(128, True), (129, False)])
+def test_a_pod_beyond_a_limit_is_left_to_its_own_scheduler(terms, judged):
+    many = {"podAntiAffinity": {REQUIRED: [term({}, f"k{index}") for index in range(terms)]}}
+    assert bool(reasons(World(node("n")), pod("p", cpu=5, affinity=many))) == judged
 
 
 def test_a_nominee_that_the_node_could_never_hold_keeps_no_room_from_others():

@@ -357,3 +357,16 @@ def test_each_reserve_is_undone_on_its_own_node_while_a_gang_spares_victims():
     assert world.victims() == ["r0", "r1"]
     assert held and not any(held.values())
     assert checked and not any(checked)  # No member was filtered while it held its own room.
+
+
+@pytest.mark.parametrize("text", ["caf\udce9", "é" * 2_000_000], ids=["surrogate", "long"])
+@pytest.mark.parametrize("way", ["rejects", "refuses", "raises"])
+def test_a_plugin_s_text_is_cut_to_size_and_can_be_encoded(way, text):
+    class Wordy(berth.Plugin):
+        def prepare(self, pod, nodes):
+            if way != "rejects":
+                raise (berth.Unschedulable if way == "refuses" else ValueError)(text)
+            return lambda view: [berth.Rejection(np.ones(len(view), bool), text)]
+
+    (wait,) = world_with(Wordy, node("n"), pod("p")).run()
+    assert text[:3] in wait.message and len(msgspec.json.encode(wait.message)) < 1000

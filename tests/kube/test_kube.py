@@ -2,15 +2,19 @@
 
 import asyncio
 import json
+import time
 from collections import Counter
 from contextlib import asynccontextmanager
+from itertools import pairwise
 from types import SimpleNamespace
 
 from berth_scheduler.kube import watch
 from berth_scheduler.kube.client import Client
 from berth_scheduler.kube.credentials import Credentials
 from berth_scheduler.kube.lease import Election, LeaseSettings
+from berth_scheduler.kube.raw_store import RawStore
 from berth_scheduler.kube.resources import PODS
+from berth_scheduler.kube.watch import Watch
 from berth_scheduler.kube.writes import events
 from berth_scheduler.kube.writes.binds import BindWrite
 from berth_scheduler.kube.writes.conditions import Conditions
@@ -317,3 +321,29 @@ def test_events_are_stored_once_cut_to_size_and_counted_when_dropped(api, proxy,
 
 def test_names_are_escaped_in_paths():
     assert PODS.path("a/b", "c?d") == "/api/v1/namespaces/a%2Fb/pods/c%3Fd"
+
+
+def test_a_burst_of_slow_events_lets_other_tasks_run(cluster):
+    heard, seen_by_another_task = [], set()
+
+    def on_change(key):
+        heard.append(key)
+        time.sleep(0.002)
+
+    async def scenario():
+        async with Client(Credentials(cluster.kubeconfig)) as client:
+            watch = Watch(client, PODS, RawStore(PODS, on_change=on_change))
+            async with background(watch.run()):
+                await watch.synced.wait()
+                cluster.api.create_all(
+                    pod(f"p{index}") for index in range(200)
+                )  # It blocks the loop.
+                while len(heard) < 200:
+                    seen_by_another_task.add(len(heard))
+                    await asyncio.sleep(0)
+
+    asyncio.run(scenario())
+    assert (
+        max(later - earlier for earlier, later in pairwise(sorted({*seen_by_another_task, 200})))
+        <= 32
+    )

@@ -11,6 +11,7 @@ import numpy as np
 
 from berth_scheduler.framework.codes import SHORTAGES, Code
 from berth_scheduler.framework.contract import Unschedulable
+from berth_scheduler.model.complexity import beyond_limit
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.plugins.inter_pod_affinity import InterPodAffinity
@@ -68,6 +69,8 @@ def conflicts(pod: Pod, node: Node, cluster: Cluster, nominees: Iterable[Pod] = 
 
 
 def _conflicts(pod: Pod, node: Node, cluster: Cluster) -> list[str]:
+    if pod.spec.problem and beyond_limit(pod.spec):
+        return []  # Judging it would stall everyone else.
     # An extender or a DRA driver may supply a resource that the node does not list.
     unlisted = node.unlisted(pod.spec.requests.asked)
     fit = NodeResourcesFit(ignored_resources=unlisted) if unlisted else _FIT

@@ -5,9 +5,8 @@ import traceback
 from pathlib import Path
 
 import berth_scheduler
+from berth_scheduler.text import fitted
 
-# A message goes into the pod's status, and into an event's note, which holds 1 kB.
-_MAX_CHARACTERS = 500
 _NOT_THE_USERS = (str(Path(berth_scheduler.__file__).parent), sysconfig.get_path("stdlib"), "<")
 
 
@@ -16,7 +15,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.lineno:
         return f"SyntaxError: {error.msg} ({Path(error.filename or '').name}:{error.lineno})"
     try:
-        text = " ".join(str(error).split())[:_MAX_CHARACTERS]
+        text = fitted(" ".join(str(error).split()))
     except Exception:
         text = ""
     frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]

@@ -31,6 +31,7 @@ from berth_scheduler.model.pod import Pod, check_pod_keys
 from berth_scheduler.model.storage import Claim, Volume
 from berth_scheduler.state.arrays import Mask, Numbers
 from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.text import fitted
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class Guarded(Plugin):
         except Unschedulable as refusal:
             return str(refusal)
         if reason is None or isinstance(reason, str):
-            return reason
+            return reason and fitted(reason)
         raise self._nonsense("PreEnqueue", reason, "a reason or None")
 
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
@@ -133,7 +134,10 @@ class Guarded(Plugin):
     def _call(self, stage: str, step: Callable[..., Any], *args: object) -> Any:
         try:
             return step(*args)
-        except (KeyboardInterrupt, PluginError, Unschedulable):
+        except Unschedulable as refusal:
+            refusal.args = (fitted(str(refusal)),)
+            raise
+        except (KeyboardInterrupt, PluginError):
             raise
         except BaseException as error:  # sys.exit() too
             raise PluginError(stage, self.name, describe(error)) from error
@@ -161,9 +165,8 @@ class Guarded(Plugin):
             plain = isinstance(each.evictable, bool | np.bool_)
             evictable = bool(each.evictable) if plain else self._mask(each.evictable, view)
             mask = self._mask(each.mask, view)
-            rejections.append(
-                Rejection(mask, each.reason, evictable, bool(each.overriding), each.code)
-            )
+            reason, code = fitted(each.reason), fitted(each.code)
+            rejections.append(Rejection(mask, reason, evictable, bool(each.overriding), code))
         return rejections
 
     def _mask(self, mask: Any, view: Nodes) -> Mask:

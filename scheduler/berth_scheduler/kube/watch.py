@@ -25,6 +25,8 @@ PAGE_SIZE = 2500
 # fails to end the watch on time, so this is short.
 WATCH_SECONDS = 30
 _IDLE_MARGIN_SECONDS = 3
+# A burst of events shares the event loop with the engine, the writes and the Lease.
+_EVENTS_A_SLICE, _SLICE_SECONDS = 16, 0.01
 _ABSENT_POLL_SECONDS = 3.0
 # A server that has just started refuses authorised requests for about a second.
 _START_GRACE_SECONDS = 2.0
@@ -64,6 +66,13 @@ class _Versioned(msgspec.Struct):
 
 
 _decode_changes = msgspec.json.Decoder(WatchEvent).decode_lines
+
+
+def _decode_events(lines: bytes) -> list[WatchEvent]:
+    try:
+        return _decode_changes(lines)
+    except msgspec.DecodeError as error:
+        raise ApiError(500, f"the stream is garbled: {error}") from error
 
 
 async def _page(client: Client, path: str, params: Mapping[str, str]) -> Page:
@@ -252,13 +261,19 @@ class Watch:
                 self._opened()
                 if not probing and not self._caught_up.is_set():
                     return
-                rest = b""
+                rest, yielded_at = b"", clock()
                 while chunk := await answer.content.readany():
-                    if not idle_timeout.expired():
-                        idle_timeout.reschedule(clock() + seconds + _IDLE_MARGIN_SECONDS)
                     lines, _, rest = (rest + chunk).rpartition(b"\n")
-                    if lines:
-                        self._deliver(lines)
+                    events = _decode_events(lines)
+                    for first in range(0, len(events) or 1, _EVENTS_A_SLICE):
+                        if not probing and not self._caught_up.is_set():
+                            return
+                        if not idle_timeout.expired():
+                            idle_timeout.reschedule(clock() + seconds + _IDLE_MARGIN_SECONDS)
+                        self._deliver(events[first : first + _EVENTS_A_SLICE])
+                        if clock() - yielded_at > _SLICE_SECONDS:
+                            await asyncio.sleep(0)
+                            yielded_at = clock()
         except TimeoutError:
             if probing or self._caught_up.is_set():
                 raise self._client.unreachable(TimeoutError()) from None
@@ -271,12 +286,9 @@ class Watch:
             elif probing:
                 self._caught_up.set()
 
-    def _deliver(self, lines: bytes) -> None:
-        try:
-            events = _decode_changes(lines)
-        except msgspec.DecodeError as error:
-            raise ApiError(500, f"the stream is garbled: {error}") from error
-        failure = events.pop() if events and events[-1].type == "ERROR" else None
+    def _deliver(self, events: Sequence[WatchEvent]) -> None:
+        failure = events[-1] if events and events[-1].type == "ERROR" else None
+        events = events[:-1] if failure else events
         if events:
             self._receiver.changed([event for event in events if event.type != "BOOKMARK"])
             last = msgspec.json.decode(events[-1].object, type=_Versioned)

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from msgspec import Raw, field
 from msgspec.structs import replace
 
+from berth_scheduler.model.complexity import beyond_limit
 from berth_scheduler.model.constraints import (
     AffinityWire,
     NodeAffinityWire,
@@ -156,9 +157,12 @@ def _with_own_constraints(spec: Spec, wire: SpecWire) -> Spec:
     spread = decode_optional(
         wire.topology_spread_constraints, list[SpreadWire], "spec.topologySpreadConstraints"
     )
-    return replace(
+    spec = replace(
         spec,
         tolerations=tolerations or (),
         node_rules=node_affinity.read(wire.node_selector),
         spread=tuple([constraint.read() for constraint in spread or ()]),
     )
+    if excess := beyond_limit(spec):
+        raise Unreadable(excess)
+    return spec

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
@@ -13,8 +14,11 @@ Amounts = Mapping[str, int]
 """Resource name to amount: millicores for `cpu`, whole units for all else."""
 
 _FORM = re.compile(
-    r"\+?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE]([+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
+    r"\+?(\d++\.?\d{0,40}|\.\d{1,40})(?:[eE]([+-]?\d{1,10})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
 )
+# The API server stores larger ones. No node has as much, so they are all read as 10 to this power.
+_LARGEST_POWER = 100
+_ROUNDING_UP = Context(prec=2 * _LARGEST_POWER, rounding=ROUND_CEILING)
 _SUFFIXES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate("num_kMGTPE", start=-3)},
     **{f"{suffix}i": Fraction(1024) ** power for power, suffix in enumerate("KMGTPE", start=1)},
@@ -28,10 +32,16 @@ def thousandths(quantity: Quantity) -> int:
     if form is None:
         raise Unreadable(f"{str(quantity)[:60]!r} is not a quantity, such as 500m or 2Gi")
     number, exponent, suffix = form.groups()
-    scale = _SUFFIXES[suffix] if suffix else Fraction(10) ** int(exponent or 0)
-    if scale.denominator == 1 and number.isdigit():
-        return int(number) * scale.numerator * 1000
-    return ceil(Fraction(number) * scale * 1000)
+    value = Decimal(f"{number}e{exponent or 0}")
+    if not value or value.adjusted() < -_LARGEST_POWER:
+        return int(bool(value))
+    if value.adjusted() >= _LARGEST_POWER:
+        return int(1000 * 10**_LARGEST_POWER)
+    scale = _SUFFIXES[suffix] if suffix else Fraction(1)
+    if scale.denominator == 1 and not exponent and number.isdigit():
+        return int(value) * scale.numerator * 1000
+    # Rounding bounds the cost of a number with a million digits, and spares any of real size.
+    return ceil(Fraction(_ROUNDING_UP.plus(value)) * scale * 1000)
 
 
 def in_units(resource: str, amount: int) -> int:

@@ -18,12 +18,15 @@ from berth_scheduler.kube.writes.writer import (
     transient,
 )
 from berth_scheduler.model.pod import Condition
+from berth_scheduler.text import fitted
 
 log = logging.getLogger(__name__)
 
 # The watch shows our own patch late, so the server's answer is kept to compare the next one with.
 # This many answers cover that delay.
 _ANSWERS_KEPT = 2048
+# A plugin can give each of thousands of nodes its own reason.
+_MESSAGE_BYTES = 32 * 1024
 
 
 class _StatusWrite(ApiWrite):
@@ -111,7 +114,8 @@ class Conditions:
         if int(stored.metadata.resource_version) >= int(write.stored.metadata.resource_version):
             write.stored = stored
             self._written.pop(pod.uid, None)
-        write.failure = failure or write.failure
+        if failure:
+            write.failure = failure[0], fitted(failure[1], _MESSAGE_BYTES)
         write.nominated = write.nominated if nominated is None else nominated
         if known is None and write.patch():
             self.unsent[pod.uid] = write

@@ -21,6 +21,7 @@ from berth_scheduler.kube.writes.writer import (
 )
 from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.kinds import POD_GROUPS
+from berth_scheduler.text import fitted
 
 BACKLOG = 100_000
 _TRIES = 12
@@ -68,13 +69,6 @@ def _reference(pod: PodName) -> _Reference:
 
 def _time(nanoseconds: int) -> str:
     return datetime.fromtimestamp(nanoseconds / 1e9, UTC).isoformat(timespec="microseconds")
-
-
-def _cut(note: str) -> str:
-    data = note.encode()
-    if len(data) <= _NOTE_BYTES:
-        return note
-    return data[: _NOTE_BYTES - 4].decode(errors="ignore") + " ..."
 
 
 class _Event(ApiWrite):
@@ -133,7 +127,7 @@ class _Event(ApiWrite):
                 "type": self.what.type,
                 "reason": self.what.reason,
                 "action": self.what.action,
-                "note": _cut(self.note),
+                "note": fitted(self.note, _NOTE_BYTES),
                 "regarding": pod,
                 "related": self.related,
                 "reportingController": self.reporter,
