@@ -32,7 +32,9 @@ show kernel/panic_on_oops 1
 
 ip link set lo up
 ip address add 10.96.0.1/32 dev lo
-ip link add pods type bridge
+# A bridge with no address of its own borrows a pod's. When pods come and go it then changes, and
+# the other pods cannot reach the node until their ARP entries expire.
+ip link add pods address 02:00:00:00:00:01 type bridge
 ip address add {ADDRESS}/16 dev pods
 ip link set pods up
 """
