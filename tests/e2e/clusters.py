@@ -122,6 +122,8 @@ def in_sandbox():
         webhook_port = free_port()
         services = {"berth-webhook": webhook_port, "berth-admission": admission.port}
         manifests.apply_without_pods(plane, services)
+        plane.kubectl("apply", "-k", manifests.DEPLOY / "gangs")
+        plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
         health = f"--health-listen=127.0.0.1:{free_port()}"
         start_berth(plane.processes, "controller", as_account(plane, "controller"), health)
 
