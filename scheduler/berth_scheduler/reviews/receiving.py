@@ -40,7 +40,8 @@ async def receive(http: Request, token: PathToken | None) -> bytes:
     _check_size(int(http.headers.get("content-length", 0)))
     chunks, size = [], 0
     try:
-        async with asyncio.timeout(BODY_SECONDS):
+        # The API server hangs up by itself, and a timer for each Binding is not free.
+        async with asyncio.timeout(None if token else BODY_SECONDS):
             async for chunk in http.stream():
                 _check_size(size := size + len(chunk))
                 chunks.append(chunk)

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 # An operator creates a PodGroup just before its pods, and the watch may not have shown it yet.
 _GROUP_LAG_SECONDS = 0.3
+_LAST_CALLS_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,13 @@ class AdmissionServer:
         with listen(settings.address) as listener:
             log.info("serving admission on %s", settings.address)
             async with self._peers:
-                await until_one_ends(
-                    server.serve([listener]),
-                    *(
-                        f.follow()
-                        for f in (settings.certificate, settings.authorities, settings.token)
-                    ),
-                )
+                files = settings.certificate, settings.authorities, settings.token
+                try:
+                    await until_one_ends(server.serve([listener]), *(f.follow() for f in files))
+                finally:
+                    # uvicorn's own shutdown waits for connections too, and would delay a takeover.
+                    if calls := set(server.server_state.tasks):
+                        await asyncio.wait(calls, timeout=_LAST_CALLS_SECONDS)
 
     async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
