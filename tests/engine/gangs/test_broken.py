@@ -4,6 +4,7 @@ import pytest
 
 from berth_scheduler.engine.gangs.coordinator import STALL_SECONDS
 from berth_scheduler.engine.gangs.states import GangState
+from berth_scheduler.engine.reservations.holders import MOST_BROKEN_GANGS
 from berth_scheduler.engine.reservations.lost_members import KEEP_SECONDS
 from berth_scheduler.model.kinds import Kind
 from tests.engine.gangs.test_gangs import bound, group, member, nodes
@@ -40,6 +41,25 @@ def test_a_failed_members_room_goes_to_its_replacement():
     at(world, 10)
     assert (world.node_of("job-retry"), world.node_of("notebook")) == ("n0", "")
     assert not world.engine.reservations.held
+
+
+def test_a_second_lost_members_room_is_kept_while_the_first_replacement_waits():
+    other = pod("other", cpu=4, node="n2", restart_policy="Never")
+    waiting = member("job", 2, cpu=4), pod("notebook", cpu=1)
+    world = World(*nodes(3), *running("job", 3, [0, 1]), other, *waiting)
+    world.run()
+    end(world, "job-0", "Failed")
+    world.run()
+    assert not world.node_of("notebook")
+
+
+def test_room_is_kept_for_a_bounded_number_of_gangs():
+    count = MOST_BROKEN_GANGS + 1
+    gangs = [each for i in range(count) for each in running(f"g{i}", 2, [i, i], cpu=2)]
+    world = World(*nodes(count), *gangs, pod("notebook", cpu=1))
+    world.delete(*(f"g{i}-0" for i in range(count)))
+    world.run()
+    assert world.node_of("notebook") == f"n{count - 1}"
 
 
 def test_the_room_is_kept_only_briefly():

@@ -3,7 +3,7 @@
 from math import inf
 
 SHARE = 0.05
-_BURST_SECONDS = 0.25
+_BURST_SECONDS = 0.1
 
 
 class TimeBudget:

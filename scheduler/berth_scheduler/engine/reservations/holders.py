@@ -23,6 +23,8 @@ from berth_scheduler.state.cluster import Cluster
 
 MOST_POOLS = 8
 """Jobs that can use other nodes than those ahead of them also reserve, up to this many at once."""
+MOST_BROKEN_GANGS = 32
+"""Room is kept for the lost members of this many, since each costs every other pod a check."""
 
 
 def accelerators_of(pod: Pod, profile: Profile) -> list[str]:
@@ -115,8 +117,12 @@ class Reservations:
             del self._pools[pool]
         if job in self.held and not self.held[job].for_replacement:
             self._set(job, None)
+            if lost := self._lost.get(job):
+                lost.placed = False
 
     def member_lost(self, job: Job, pod: Pod) -> None:
+        if job not in self._lost and len(self._lost) >= MOST_BROKEN_GANGS:
+            return
         lost = self._lost.setdefault(job, _LostMembers())
         lost.pods[pod.uid], lost.until, lost.placed = pod, self._clock() + KEEP_SECONDS, False
         self.due = -inf
