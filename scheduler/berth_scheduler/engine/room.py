@@ -8,12 +8,12 @@ import numpy as np
 
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import nominated_ahead
+from berth_scheduler.engine.gangs.topology import needs_of
 from berth_scheduler.engine.reservations.reservation import Reserved
 from berth_scheduler.framework.contract import Plugin, Unschedulable
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.plugins.node_affinity import NodeAffinity
-from berth_scheduler.plugins.node_resources_fit import fit_of
 from berth_scheduler.plugins.node_unschedulable import NodeUnschedulable
 from berth_scheduler.plugins.taint_toleration import TaintToleration
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
@@ -51,10 +51,9 @@ def may_preempt(profile: Profile, pod: Pod, cluster: Cluster) -> bool:
 
 def available(profile: Profile, pod: Pod, cluster: Cluster) -> dict[str, Numbers]:
     """For each resource that the pod needs, the most that it could get on each node now."""
-    fit = fit_of(profile)
     nominated = nominated_ahead(pod, cluster)
     view = View(cluster.nodes, nominated) if nominated else cluster.nodes
-    amounts = {name: view.free(name) for name in (fit.needs(pod) if fit else ())}
+    amounts = {name: view.free(name) for name in needs_of(profile, pod)}
     preempts = may_preempt(profile, pod, cluster)
     for name, free in amounts.items():
         if preempts:
@@ -64,8 +63,8 @@ def available(profile: Profile, pod: Pod, cluster: Cluster) -> dict[str, Numbers
     return amounts
 
 
-def held_by(pod: Pod, resource: str) -> int:
-    return 1 if resource == "pods" else pod.requests.get(resource, 0)
+def held_by(pod: Pod, resource: str) -> float:
+    return 1.0 if resource == "pods" else float(pod.requests.get(resource, 0))
 
 
 class _OpenNodes(NamedTuple):
@@ -95,9 +94,8 @@ class RoomCheck:
         fitting: Counter[int] = Counter()
         for pod, count in demand.shapes:
             profile, spec = profiles[pod.spec.scheduler_name], pod.spec
-            if (fit := fit_of(profile)) is None:
+            if not (needs := needs_of(profile, pod)):
                 return True
-            needs = {name: amount for name, amount in fit.needs(pod).items() if amount}
             rules = spec.tolerations, spec.node_rules, spec.active_deadline
             key = profile, spec.priority, spec.may_preempt, rules, labels, gone, *needs
             if (nodes := self._open.get(key)) is None:
@@ -106,7 +104,7 @@ class RoomCheck:
                 copies = (nodes.amounts // list(needs.values())).min(axis=1)
                 totals = np.bincount(nodes.domains, copies)
                 for domain in totals.nonzero()[0].tolist():
-                    fitting[domain] += min(int(totals[domain]), count)
+                    fitting[domain] += int(min(totals[domain], count))
         return any(total >= demand.needed for total in fitting.values())
 
     def _open_nodes(

@@ -56,7 +56,7 @@ def shortfall(
             for other, debt in owed.items()
             if debt[name] and (usable & _usable(other, name, cluster)).any()
         ]
-        if np.maximum(cluster.nodes.free(name), 0)[usable].sum() < amount + sum(rivals):
+        if np.maximum(cluster.nodes.free(name), 0)[usable].sum() < float(amount + sum(rivals)):
             short.append(name)
     return f"too little {' and '.join(short)} is free for its minResources" if short else ""
 

@@ -24,9 +24,15 @@ MAX_DOMAINS = 32
 """The most domains of one level to try."""
 
 
-def copies(needs: Mapping[str, int], room: Callable[[str], Numbers]) -> Numbers:
+def needs_of(profile: Profile, pod: Pod) -> dict[str, float]:
+    """What must be free on its node. A request can be too large for numpy's integers."""
+    fit = fit_of(profile)
+    return {name: float(n) for name, n in fit.needs(pod).items() if n} if fit else {}
+
+
+def copies(needs: Mapping[str, float], room: Callable[[str], Numbers]) -> Numbers:
     """How many pods with these needs each node has the resources for, as a fraction."""
-    shares = [room(name) / amount for name, amount in {"pods": 1, **needs}.items()]
+    shares = [room(name) / float(n) for name, n in {"pods": 1, **needs}.items() if n]
     return np.maximum(np.minimum.reduce(shares), 0)  # type: ignore[no-any-return]
 
 
@@ -123,7 +129,7 @@ def _terms_among(members: Sequence[Pod]) -> list[PodTerm]:
 
 class _Alike(NamedTuple):
     size: int
-    needs: Mapping[str, int]
+    needs: Mapping[str, float]
     copies: Numbers
     """How many of them each node could take."""
     idle: Numbers
@@ -215,7 +221,7 @@ class DomainRoom:
     def _has_min_resources(self, codes: Rows) -> Mask:
         enough = np.ones(codes.max() + 1, np.bool_)
         for name, amount in self._min_resources.items():
-            enough &= _sums(codes, self._available(name)) >= amount
+            enough &= _sums(codes, self._available(name)) >= float(amount)
         return enough
 
     def _available(self, resource: str) -> Numbers:
@@ -237,8 +243,7 @@ class DomainRoom:
 
     def _estimate(self, pod: Pod, size: int, mutual: set[PodTerm]) -> _Alike:
         profile = self._profiles[pod.spec.scheduler_name]
-        fit = fit_of(profile)
-        needs = fit.needs(pod) if fit else {}
+        needs = needs_of(profile, pod)
         most = self._usable(pod, profile, mutual).astype(np.float64)
         if not one_to_a_node(pod):
             most[most > 0] = np.inf

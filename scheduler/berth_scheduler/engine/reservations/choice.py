@@ -10,7 +10,7 @@ from msgspec import Struct
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.engine.gangs.stalled import survivors_for
-from berth_scheduler.engine.gangs.topology import copies, one_to_a_node
+from berth_scheduler.engine.gangs.topology import copies, needs_of, one_to_a_node
 from berth_scheduler.engine.preemption.allowances import ranks
 from berth_scheduler.engine.reservations.reservation import Reservation
 from berth_scheduler.engine.room import available, held_by, may_preempt
@@ -20,7 +20,6 @@ from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import Pod, Template
 from berth_scheduler.model.selectors import IndexKeys
-from berth_scheduler.plugins.node_resources_fit import fit_of
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
 from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.tallies import Requested
@@ -111,9 +110,8 @@ class RoomChoice:
     def _profile(self, pod: Pod) -> Profile:
         return self._profiles[pod.spec.scheduler_name]
 
-    def _needs(self, pod: Pod) -> Mapping[str, int]:
-        fit = fit_of(self._profile(pod))
-        return fit.needs(pod) if fit else {}
+    def _needs(self, pod: Pod) -> Mapping[str, float]:
+        return needs_of(self._profile(pod), pod)
 
     def _at_most(self, resource: str) -> Numbers:
         """What each node will have once all have ended that can be expected to."""
@@ -170,7 +168,7 @@ class RoomChoice:
                 np.add.at(self._wanted[name], rows[:count], amount)
         return float(self._distances(self._wanted, np.arange(len(self.candidates))).sum())
 
-    def _slots(self, needs: Mapping[str, int], most: Rows) -> tuple[Rows, Numbers]:
+    def _slots(self, needs: Mapping[str, float], most: Rows) -> tuple[Rows, Numbers]:
         """A row for each such pod that its node could take, and what it adds to the distance.
 
         The nearest is first.

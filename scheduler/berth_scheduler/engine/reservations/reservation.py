@@ -46,7 +46,7 @@ class Reservation:
             column = np.zeros(len(every))
             for name, amounts in self.amounts.items():
                 if (row := every.row_of(name)) is not None:
-                    column[row] = amounts[resource]
+                    column[row] = float(amounts[resource])
             return column
 
         return nodes.memo(("berth/reserved", self._token, resource), build)
@@ -75,7 +75,8 @@ class Reserved(Plugin):
         return sum(columns, np.zeros(len(nodes)))
 
     def prepare(self, pod: Pod, nodes: Nodes) -> Check | None:
-        needs, binding = self._fit.needs(pod), self._binding(pod)
+        needs = {name: float(amount) for name, amount in self._fit.needs(pod).items()}
+        binding = self._binding(pod)
         # Victims were evicted to make this pod's room on its nominated node.
         bound = np.ones(len(nodes), np.bool_)
         if (row := nodes.row_of(pod.nominated)) is not None:
