@@ -204,3 +204,152 @@ def test_nothing_stays_reserved_beside_a_stalled_gang_that_may_not_be_evicted():
     world.now = world.engine.next_due()
     world.run()
     assert (world.node_of("small"), world.victims()) == ("n1", [])
+
+
+def at(world, now):
+    world.now = now
+    return world.run()
+
+
+def test_a_gang_whose_driver_is_in_the_way_is_not_held_back():
+    driver = member("spark", 0, cpu=40, node="n0", restart_policy="Never")
+    world = settled(*machines(2), group("spark", 1), driver, *big(2, cpu=32))
+    world.apply(job("executor", 4, labels={GANG_LABEL: "spark"}), job("other"))
+    world.run()
+    assert reserved(world) == {"n0": 8, "n1": 8}
+    assert world.node_of("executor") and not world.node_of("other")
+
+
+def test_pods_pass_a_reservation_that_makes_no_progress_and_ever_more_rarely():
+    world = settled(*filled(1), *big(1), job("child-0"))
+    for i, patience in enumerate([1800, 3600, 7200]):
+        at(world, world.now + patience - 1)
+        assert not world.node_of(f"child-{i}")
+        at(world, world.now + 1)
+        assert world.node_of(f"child-{i}") == "n0"
+        world.now += 1
+        world.apply(job(f"child-{i + 1}"))
+        at(world, world.now + 9)
+        assert reserved(world) == {"n0": 8}
+
+
+def test_nobody_passes_while_the_room_keeps_coming_nearer():
+    world = settled(*filled(5), *big(1), job("small"))
+    for i in range(4):
+        world.delete(f"r0-{i}")
+        world.run()
+        at(world, world.now + 1700)
+    assert not world.node_of("small")
+
+
+def test_a_gang_of_long_pods_still_starts_against_a_stream_of_long_pods():
+    world, ends = settled(*filled(1), *big(1)), {"r0-0": 20_000}
+    for now in range(0, 100_000, 500):
+        world.delete(*(name for name, end in ends.items() if end == now))
+        if len(world.engine.queue.entries) < 2:
+            world.apply(job(f"s{now}"))
+        ends |= {d.pod.name: now + 20_000 for d in at(world, now) if world.node_of(d.pod.name)}
+        if world.node_of("big-0"):
+            break
+    assert world.node_of("big-0") and len(ends) > 2
+
+
+def test_retrying_a_job_that_cannot_reserve_leaves_the_holder_alone():
+    world = settled(*filled(1, 0), *big(3, "never"), *big(2), job("small"))
+    reservations = world.engine.reservations
+    before = dict(reservations.held)
+    # Each choice uses up the budget, so what it leaves undone stays undone.
+    reservations._budget.spend = lambda *_: setattr(
+        reservations._budget, "spent_until", world.now + 1
+    )
+    at(world, 301)
+    assert reservations.held == before != {}
+    assert not world.node_of("small")
+
+
+def test_a_job_that_cannot_reserve_is_not_woken_by_its_own_failure():
+    shy = {"affinity": apart({"app": "db"}, HOSTNAME)}
+    world = World(
+        *filled(4, 2, 0),
+        job("service", 6, node="n1", restart_policy="Always"),
+        pod("db", node="n2", labels={"app": "db"}),
+        job("first", 8, node_selector={HOSTNAME: "n0"}),
+        job("hopeless", 4, **shy),
+        job("last", 2, **shy),
+    )
+    assert sum(world.step() for _ in range(50)) < 10
+    assert reserved(world) == {"n0": 8, "n1": 2}
+
+
+def test_only_jobs_that_get_a_reservation_count_towards_the_limit():
+    pools = [*machines(1, "a", labels={"pool": "a"}), *machines(1, "b", labels={"pool": "b"})]
+    rivals = [
+        job(f"a{i}", 8, node_selector={"pool": "a"}, tolerations=[{"key": f"k{i}"}])
+        for i in range(9)
+    ]
+    residents = job("ra", node="a0"), job("rb", node="b0")
+    world = settled(*pools, *residents, *rivals, job("b", 8, node_selector={"pool": "b"}))
+    assert reserved(world) == {"a0": 8, "b0": 8}
+
+
+@pytest.mark.parametrize(("used", "after"), [((1,), {}), ((1, 5), {"n1": 8})])
+def test_room_is_given_up_when_a_pod_that_stays_repels_the_holder(used, after):
+    world = settled(*filled(*used), *big(1), job("small", node_selector={HOSTNAME: "n0"}))
+    world.apply(pod("web", node="n0", affinity=apart({GANG_LABEL: "big"}, HOSTNAME)))
+    world.run()
+    assert (reserved(world), world.node_of("small")) == (after, "n0")
+
+
+def test_room_is_given_up_at_the_holders_next_failure_when_it_is_repelled_from_elsewhere():
+    zone = {"labels": {"zone": "z"}}
+    world = settled(*filled(1), *machines(1, **zone), node("cpu", **zone), *big(1), job("small"))
+    world.apply(pod("web", node="cpu", affinity=apart({GANG_LABEL: "big"}, "zone")))
+    at(world, 300)
+    assert (reserved(world), world.node_of("small")) == ({}, "n0")
+
+
+def test_free_room_is_not_kept_for_a_holder_that_fails_in_a_busy_cluster():
+    world = settled(*filled(1), node("cpu"), *big(1), job("small"))
+    repels = apart({GANG_LABEL: "big"}, HOSTNAME)
+    world.apply(pod("batch", node="n0", restart_policy="Never", affinity=repels))
+    world.delete("r0-0")
+    for i in range(10):
+        world.step()
+        world.apply(pod(f"noise{i}", node="cpu"))
+    assert world.node_of("small") == "n0"
+
+
+@pytest.mark.parametrize(
+    "later", [[job("p", 2, priority=10)], big(2, "p", 1, priority=10)], ids=["pod", "gang"]
+)
+@pytest.mark.parametrize("low_on", ["n0", "n2"])
+def test_nobody_is_evicted_while_reserved_room_would_do(later, low_on):
+    lows = [job(f"low{i}", 4, node=low_on, restart_policy="Always") for i in range(2)]
+    holder = big(1, priority=10, preemption_policy="Never")
+    if low_on == "n0":
+        holder, lows = big(3, gpus=4, priority=10, preemption_policy="Never"), lows[:1]
+    long = job("long", 8 if low_on == "n0" else 4, node="n1", priority=10)
+    others = machines(3)[1:] if low_on == "n2" else machines(2)
+    world = settled(*others, long, *lows, *holder)
+    world.apply(*later)
+    world.run()
+    assert reserved(world) and world.victims() == []
+
+
+def test_a_pod_takes_no_more_victims_than_it_would_without_a_reservation():
+    lows = [job(f"low{i}", node="n0", restart_policy="Always") for i in range(3)]
+    world = settled(*machines(1), job("long", 4, node="n0", priority=10), *lows)
+    world.apply(job("big", 5, priority=10, preemption_policy="Never"), job("p", 2, priority=10))
+    world.run()
+    assert (reserved(world), world.victims()) == ({"n0": 5}, [])
+    world.delete("big")
+    world.run()
+    assert len(world.victims()) == 1
+
+
+def test_a_held_pod_starts_when_the_holders_wait_grows_past_its_deadline():
+    world = settled(*filled(1), *big(1), job("short", active_deadline_seconds=2000))
+    assert not world.node_of("short")
+    world.apply(job("urgent", priority=1, active_deadline_seconds=9000))
+    world.run()
+    assert world.node_of("short") == "n0"

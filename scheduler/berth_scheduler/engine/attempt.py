@@ -8,6 +8,7 @@ import numpy as np
 from berth_scheduler.engine.filtering import Filters, Verdict, unavailable
 from berth_scheduler.engine.gangs.topology import closest
 from berth_scheduler.engine.preemption.search import Candidate, preempt
+from berth_scheduler.engine.reservations.reservation import reserved_of
 from berth_scheduler.engine.scoring import any_of, best_rows
 from berth_scheduler.framework.contract import Plugin
 from berth_scheduler.framework.profile import Profile
@@ -64,6 +65,10 @@ def attempt(
         return Failure(message, frozenset(plugins))
     if within is not None:
         evictable = evictable & within
+    if (reserved := reserved_of(profile)) and profile.victim_policy.any_eligible(pod, cluster):
+        barred = evictable & reserved.bars_evictions(pod, verdict, within, cluster)
+        if barred.any():
+            evictable, plugins = evictable & ~barred, {*plugins, reserved}
     outcome = preempt(filters, evictable, profile.victim_policy, cluster, rng)
     if isinstance(outcome, Candidate) and _needs_room_of_uncreated(filters, outcome, cluster):
         waiting = f"{message} preemption: not while room is kept for a DaemonSet's next pod."

@@ -9,7 +9,7 @@ import numpy as np
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import nominated_ahead
 from berth_scheduler.engine.gangs.topology import needs_of
-from berth_scheduler.engine.reservations.reservation import Reserved
+from berth_scheduler.engine.reservations.reservation import reserved_of
 from berth_scheduler.framework.contract import Plugin, Unschedulable
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
@@ -58,8 +58,8 @@ def available(profile: Profile, pod: Pod, cluster: Cluster) -> dict[str, Numbers
     for name, free in amounts.items():
         if preempts:
             free += profile.victim_policy.evictable(pod, name, cluster)
-        if isinstance(last := profile.filters[-1], Reserved):
-            free -= last.amounts(pod, name, cluster.nodes)
+        if reserved := reserved_of(profile):
+            free -= reserved.amounts(pod, name, cluster.nodes)
     return amounts
 
 

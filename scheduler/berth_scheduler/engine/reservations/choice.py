@@ -1,6 +1,6 @@
 """Which room to reserve for a job: that which is nearest to free, and will come free."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from math import inf
 from random import Random
 
@@ -11,6 +11,7 @@ from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import Filters
 from berth_scheduler.engine.gangs.stalled import survivors_for
 from berth_scheduler.engine.gangs.topology import copies, needs_of, one_to_a_node
+from berth_scheduler.engine.gangs.victims import Assignment, still_fit
 from berth_scheduler.engine.preemption.allowances import ranks
 from berth_scheduler.engine.reservations.reservation import Reservation
 from berth_scheduler.engine.room import available, held_by, may_preempt
@@ -106,6 +107,26 @@ class RoomChoice:
                 if found.enough:
                     return [(pod, node.name) for pod, node, _ in found.assignments[: found.needed]]
         return []
+
+    def still_serves(self, reservation: Reservation) -> bool:
+        """Whether every rule would let its pods take their places once enough others have ended."""
+        cluster, assignments = self._cluster, []
+        with cluster.trial():
+            for pod, name in reservation.places:
+                if (row := cluster.nodes.row_of(name)) is None:
+                    return False
+                assignments.append(Assignment(cluster.pods[pod.key], cluster.nodes[row], []))
+                for other in self._leaving(row):
+                    cluster.delete(Kind.POD, other.key)
+            return any(
+                still_fit(assignments, self._profiles, cluster) for _ in self._take_pods_out()
+            )
+
+    def starts_now(self, rng: Random, promised: Collection[str]) -> bool:
+        cluster, profiles = self._cluster, self._profiles
+        return self._demand.place(
+            cluster, profiles, rng, may_preempt=True, promised=promised
+        ).enough
 
     def _profile(self, pod: Pod) -> Profile:
         return self._profiles[pod.spec.scheduler_name]
@@ -256,10 +277,9 @@ def pods_in_the_way(reservation: Reservation, cluster: Cluster, now: float) -> I
             yield from _covering(short, sorted(ending, key=lambda pod: _seconds_left(pod, now)))
 
 
-def seconds_until_free(reservation: Reservation, cluster: Cluster, now: float) -> float:
-    """The soonest that the room can be expected, if pods that have a deadline run until then.
+def seconds_until_free(in_the_way: Iterable[Pod], now: float) -> float:
+    """The soonest that their room can be expected, if pods that have a deadline run until then.
 
     `now` is by the API server's clock. A pod without a deadline may end at any moment.
     """
-    pods = pods_in_the_way(reservation, cluster, now)
-    return max((_seconds_left(pod, now) for pod in pods), default=0.0)
+    return max((_seconds_left(pod, now) for pod in in_the_way), default=0.0)

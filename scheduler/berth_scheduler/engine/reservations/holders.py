@@ -1,8 +1,6 @@
 """Who has a reservation, and whom it binds."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from functools import cache, partial
-from heapq import nsmallest
 from math import inf
 from random import Random
 
@@ -10,11 +8,18 @@ import numpy as np
 
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.queue.job import Job
-from berth_scheduler.engine.queue.order import Line, Order, by_order
+from berth_scheduler.engine.queue.order import Line, Order
 from berth_scheduler.engine.queue.time_budget import TimeBudget
-from berth_scheduler.engine.reservations.choice import RoomChoice, seconds_until_free
+from berth_scheduler.engine.reservations.choice import (
+    RoomChoice,
+    pods_in_the_way,
+    seconds_until_free,
+    will_end,
+)
 from berth_scheduler.engine.reservations.lost_members import KEEP_SECONDS, places_of_replacements
+from berth_scheduler.engine.reservations.progress import ReservationProgress
 from berth_scheduler.engine.reservations.reservation import BoundProfiles, Reservation
+from berth_scheduler.engine.room import eligible_nodes
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.plugins.pack_accelerators import ACCELERATORS, PackAccelerators
@@ -25,6 +30,7 @@ MOST_POOLS = 8
 """Jobs that can use other nodes than those ahead of them also reserve, up to this many at once."""
 MOST_BROKEN_GANGS = 32
 """Room is kept for the lost members of this many, since each costs every other pod a check."""
+_LONGEST_CHOICE_SECONDS = 0.05
 
 
 def accelerators_of(pod: Pod, profile: Profile) -> list[str]:
@@ -63,6 +69,10 @@ class Reservations:
         self._pools: dict[Hashable, Line] = {}
         """Jobs with the same rules for nodes. Only the first of each can have a reservation."""
         self._failed_at: dict[Job, int] = {}
+        self._doubted: set[Job] = set()
+        """The holders whose trial must be run again."""
+        self._progress: dict[Job, ReservationProgress] = {}
+        """For each holder, unless its room is a lost member's."""
         self._lost: dict[Job, _LostMembers] = {}
         self._bound_profiles: dict[tuple[Reservation, ...], BoundProfiles] = {}
         self._stale = self._released = False
@@ -83,7 +93,13 @@ class Reservations:
         holder = reservation.job
         if job is holder or job.priority > holder.priority:
             return False
-        return reservation.for_replacement or self._order.ahead(holder, job)
+        if reservation.for_replacement:
+            return True
+        pod = None if job.is_gang else self._cluster.pods.get(job.key)
+        if (pod.gang if pod else job.key) in reservation.awaited_gangs:
+            return False
+        progress = self._progress.get(holder)
+        return self._order.ahead(holder, job) and not (progress and progress.lets_pass(job))
 
     def waits(self, job: Job, demand: Demand) -> None:
         """A job found too little room. It joins the line if it is a gang or wants accelerators."""
@@ -96,11 +112,13 @@ class Reservations:
         pool = pod.spec.node_rules, pod.spec.tolerations, *accelerators
         if job in self._waiting and self._waiting[job][1] != pool:
             self.leave(job)
+        if job in self._progress and self._failed_at[job] != self._cluster.version:
+            self._doubted.add(job)
         self._waiting[job], self._failed_at[job] = (demand, pool), self._cluster.version
         if pool not in self._pools:
             self._pools[pool] = self._order.line()
         self._pools[pool].push(job)
-        if self._pools[pool].first() is job:
+        if self._pools[pool].first() is job or job in self._doubted:
             self.choose_again()
 
     def leave(self, job: Job) -> None:
@@ -145,13 +163,21 @@ class Reservations:
         if not self._waiting:
             return
         was_on, is_on = old.node_name if old else "", new.node_name if new else ""
-        if was_on != is_on and (was_on or any(is_on in r.amounts for r in self.held.values())):
+        if was_on == is_on:
+            return
+        if was_on:
             self.choose_again()
+        for job, progress in self._progress.items():
+            if new and is_on in self.held[job].amounts and new.gang != job.key:
+                self.choose_again()
+                progress.note_landing()
+                if not will_end(new.template):
+                    self._doubted.add(job)
 
     def update(
         self, promised: Collection[str], stalled: Collection[str]
     ) -> tuple[list[Reservation], bool]:
-        """Returns the reservations of new holders, and whether any reserved room was given up."""
+        """Returns the reservations of new holders, and whether held-back jobs may now pass."""
         before = set(self.held)
         while self.due <= (now := self._clock()):
             self._update(now, promised, stalled)
@@ -165,16 +191,34 @@ class Reservations:
             elif not lost.placed:
                 self._keep_for_replacements(job, lost)
         if self._stale and self._budget.spent_until <= began:
-            self._stale = False
-            self._choose(promised, stalled)
+            self._choose(promised, stalled, began)
             self._budget.spend(began, self._clock())
-        self.due = min(self.kept_until or inf, self._budget.spent_until if self._stale else inf)
+        for progress in self._progress.values():
+            if progress.due <= began and progress.toggle(began):
+                self._loosen()
+        self.due = min(
+            self.kept_until or inf,
+            self._budget.spent_until if self._stale else inf,
+            *(progress.due for progress in self._progress.values()),
+        )
+
+    def _loosen(self) -> None:
+        # Failures are remembered by profile, so new profiles make them be judged anew.
+        self._bound_profiles.clear()
+        self._released, self.due = True, -inf
 
     def _set(self, job: Job, reservation: Reservation | None) -> None:
-        if self.held.pop(job, None):
-            self._released, self.due = True, -inf
+        if (old := self.held.pop(job, None)) and not (
+            reservation
+            and reservation.covers(old)
+            and reservation.for_replacement == old.for_replacement
+        ):
+            self._loosen()
         if reservation:
             self.held[job] = reservation
+        else:
+            self._progress.pop(job, None)
+            self._doubted.discard(job)
         self._bound_profiles.clear()
 
     def _keep_for_replacements(self, job: Job, lost: _LostMembers) -> None:
@@ -188,51 +232,86 @@ class Reservations:
             reservation.for_replacement = True
             self._set(job, reservation)
 
-    def _choose(self, promised: Collection[str], stalled: Collection[str]) -> None:
-        """A job that has nothing to reserve leaves the line, which makes this due again."""
-        firsts = [job for line in self._pools.values() if (job := line.first())]
-        firsts = nsmallest(MOST_POOLS, firsts, key=by_order(self._order))
-        for job in [job for job in self.held if job not in firsts]:
-            self._give_up(job)
+    def _choose(self, promised: Collection[str], stalled: Collection[str], began: float) -> None:
+        """A holder keeps its room until a job ahead has got some. One that can get none leaves."""
+        firsts, chosen = self._order.line(), set[Job]()
+        for line in self._pools.values():
+            if job := line.first():
+                firsts.push(job)
         claimed: Mask = np.zeros(len(self._cluster.nodes), np.bool_)
-        for job in firsts:
-            demand, profiles = self._waiting[job][0], self.profiles_for(job)
-            choice = RoomChoice(demand, profiles, stalled, self._cluster)
-            if choice.least_distance < inf and (choice.candidates & claimed).any():
+        while len(chosen) < MOST_POOLS and (job := firsts.first()):
+            firsts.remove(job)
+            demand, pool = self._waiting[job]
+            choice = None
+            if not chosen or (self._eligible(demand) & ~claimed).any():
+                choice = RoomChoice(demand, self.profiles_for(job), stalled, self._cluster)
+            if not choice or (choice.least_distance < inf and (choice.candidates & claimed).any()):
                 self._give_up(job)
             elif self._reserve(job, choice, promised):
                 claimed |= choice.candidates
+                chosen.add(job)
             else:
                 self.leave(job)
+                if self._clock() > began + _LONGEST_CHOICE_SECONDS:
+                    return  # It goes on when the budget allows.
+                if pool in self._pools and (following := self._pools[pool].first()):
+                    firsts.push(following)
+                continue
+            for other in [each for each in self._progress if self._waiting[each][1] == pool]:
+                if other is not job:
+                    self._give_up(other)
+        for job in [each for each in self._progress if each not in chosen]:
+            self._give_up(job)
+        self._stale = False
+
+    def _eligible(self, demand: Demand) -> Mask:
+        pod = demand.shapes[-1][0]
+        return eligible_nodes(self._profiles[pod.spec.scheduler_name], pod, self._cluster.nodes)
 
     def _give_up(self, job: Job) -> None:
         if job in self.held and not self.held[job].for_replacement:
             self._set(job, None)
 
     def _reserve(self, job: Job, choice: RoomChoice, promised: Collection[str]) -> bool:
-        """It moves only to room that is strictly nearer, so what it waits for never grows."""
+        """While its room would serve, it moves only to nearer room, so its wait never grows."""
         if choice.least_distance == inf:
             return False
         best, distance = self.held.get(job), inf
-        if best and not best.for_replacement:
+        doubted = job in self._doubted
+        self._doubted.discard(job)
+        if best and not best.for_replacement and (not doubted or choice.still_serves(best)):
             distance = choice.distance(best)
-        if choice.least_distance < distance - 1e-9 and (
-            places := choice.places(self._rng, promised)
-        ):
-            demand = self._waiting[job][0]
-            new = Reservation(job, demand.group or demand.pods[0], places)
-            if (nearer := choice.distance(new)) < distance - 1e-9:
-                best, distance = new, nearer
-        # If the room is free and the job failed all the same, it waits for something else.
-        in_vain = distance == 0 and self._failed_at[job] == self._cluster.version
-        if best is None or distance == inf or in_vain:
+        if doubted or choice.least_distance < distance - 1e-9:
+            if places := choice.places(self._rng, promised):
+                demand = self._waiting[job][0]
+                new = Reservation(job, demand.group or demand.pods[0], places)
+                if (nearer := choice.distance(new)) < distance - 1e-9:
+                    best, distance = new, nearer
+            elif doubted:
+                return False
+        if best is None or distance == inf:
             return False
+        # If the room is free and the job fails all the same, it waits for something else.
+        if distance == 0 and (doubted or best is not self.held.get(job)):
+            just_failed = self._failed_at[job] == self._cluster.version
+            if just_failed or not choice.starts_now(self._rng, promised):
+                return False
+        window = self.held[job].earliest_start() if job in self.held else inf
+        gangs = self.held[job].awaited_gangs if job in self.held else None
         if best is not self.held.get(job):
             self._set(job, best)
-        free_at = cache(partial(self._free_at, best))
-        best.earliest_start = lambda: free_at() - self._wall_clock()
+        self._note_pods_in_the_way(best)
+        if best.earliest_start() > max(window, 0) + 1e-3 or (
+            gangs is not None and best.awaited_gangs - gangs
+        ):
+            self._loosen()
+        now = self._clock()
+        self._progress.setdefault(job, ReservationProgress(now)).note_distance(distance, now)
         return True
 
-    def _free_at(self, reservation: Reservation) -> float:
+    def _note_pods_in_the_way(self, reservation: Reservation) -> None:
         now = self._wall_clock()
-        return now + seconds_until_free(reservation, self._cluster, now)
+        pods = list(pods_in_the_way(reservation, self._cluster, now))
+        free_at = now + seconds_until_free(pods, now)
+        reservation.earliest_start = lambda: free_at - self._wall_clock()
+        reservation.awaited_gangs = {pod.gang for pod in pods if pod.gang and not pod.terminating}

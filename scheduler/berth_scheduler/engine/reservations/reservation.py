@@ -11,6 +11,7 @@ from math import inf
 
 import numpy as np
 
+from berth_scheduler.engine.filtering import Verdict, nominated_ahead
 from berth_scheduler.engine.queue.job import Job
 from berth_scheduler.framework.codes import Code
 from berth_scheduler.framework.contract import Check, Plugin, Rejection
@@ -19,25 +20,34 @@ from berth_scheduler.framework.retries import Retry
 from berth_scheduler.model.groups import PodGroup
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.plugins.node_resources_fit import NodeResourcesFit, fit_of
-from berth_scheduler.state.arrays import Numbers
+from berth_scheduler.state.arrays import Mask, Numbers
+from berth_scheduler.state.cluster import Cluster
 from berth_scheduler.state.nodes import Nodes
+from berth_scheduler.state.view import View
 
 
 class Reservation:
-    """Resources on some nodes. It never changes: a new choice of nodes is a new reservation."""
+    """Resources on some nodes. They never change: a new choice of nodes is a new reservation."""
 
     def __init__(self, job: Job, owner: Pod | PodGroup, places: Iterable[tuple[Pod, str]]) -> None:
         self.job = job
         self.owner = owner
+        self.places = list(places)
         self.amounts: dict[str, Counter[str]] = {}
         """By node."""
-        for pod, node_name in places:
+        for pod, node_name in self.places:
             self.amounts.setdefault(node_name, Counter()).update({"pods": 1, **pod.requests})
         self._token = object()  # For memos, which would otherwise keep the job's pods alive.
         self.for_replacement = False
         """It is a lost member's room, which binds earlier jobs too."""
         self.earliest_start: Callable[[], float] = lambda: -inf
         """In seconds from now. A pod whose deadline is no longer than that may use the room."""
+        self.awaited_gangs: set[str] = set()
+        """Those with a pod in the way. It may not end until the rest of its gang has run."""
+
+    def covers(self, other: "Reservation") -> bool:
+        mine = self.amounts
+        return all(name in mine and mine[name] >= each for name, each in other.amounts.items())
 
     def column(self, resource: str, nodes: Nodes) -> Numbers:
         """Over all nodes."""
@@ -97,6 +107,23 @@ class Reserved(Plugin):
 
         return check if binding else None
 
+    def bars_evictions(
+        self, pod: Pod, verdict: Verdict, within: Mask | None, cluster: Cluster
+    ) -> Mask:
+        """The nodes where some of the pod's victims would go only because room is reserved."""
+        nodes, nominated = cluster.nodes, nominated_ahead(pod, cluster)
+        view = View(nodes, nominated) if nominated else nodes
+        barred = np.zeros(len(nodes), np.bool_)
+        for name, amount in self._fit.needs(pod).items():
+            reserved = self.amounts(pod, name, nodes)
+            barred |= (view.free(name) - reserved < float(amount)) & (reserved > 0)
+        others = Verdict(len(nodes), [o for o in verdict.objections if o.plugin is not self])
+        if (others.feasible if within is None else others.feasible & within).any():
+            barred[:] = True  # Without reservations it would need no victim at all.
+        if (row := nodes.row_of(pod.nominated)) is not None:
+            barred[row] = False
+        return barred
+
     def retry_on(self, pod: Pod, nodes: Nodes) -> Iterable[Retry]:
         """The engine itself wakes the pod when a reservation moves or ends."""
         return self._fit.retry_on(pod, nodes)
@@ -105,6 +132,10 @@ class Reserved(Plugin):
         if (deadline := pod.spec.active_deadline) is None:
             return self._reservations
         return [each for each in self._reservations if deadline > each.earliest_start()]
+
+
+def reserved_of(profile: Profile) -> Reserved | None:
+    return next((each for each in profile.filters[-1:] if isinstance(each, Reserved)), None)
 
 
 class BoundProfiles(Mapping[str, Profile]):
