@@ -8,12 +8,14 @@ import numpy as np
 
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.filtering import nominated_ahead
-from berth_scheduler.engine.gangs.topology import needs_of
+from berth_scheduler.engine.gangs.topology import needs_of, one_to_a_node
 from berth_scheduler.engine.reservations.reservation import reserved_of
 from berth_scheduler.framework.contract import Plugin, Unschedulable
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
 from berth_scheduler.plugins.node_affinity import NodeAffinity
+from berth_scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from berth_scheduler.plugins.node_ports import NodePorts
 from berth_scheduler.plugins.node_unschedulable import NodeUnschedulable
 from berth_scheduler.plugins.taint_toleration import TaintToleration
 from berth_scheduler.state.arrays import Mask, Numbers, Rows
@@ -67,6 +69,16 @@ def held_by(pod: Pod, resource: str) -> float:
     return 1.0 if resource == "pods" else float(pod.requests.get(resource, 0))
 
 
+def _one_to_a_node(demand: Demand, pod: Pod, profile: Profile) -> bool:
+    """Whether that is certain for all of the job's pods with this spec. Their labels may differ."""
+    enforcer = NodePorts if pod.spec.host_ports else InterPodAffinity
+    return (
+        one_to_a_node(pod)
+        and any(isinstance(plugin, enforcer) for plugin in profile.filters)
+        and all(one_to_a_node(each) for each in demand.pods if each.spec == pod.spec)
+    )
+
+
 class _OpenNodes(NamedTuple):
     """The eligible nodes that have some of each resource. On a full cluster they are few."""
 
@@ -102,6 +114,8 @@ class RoomCheck:
                 nodes = self._open[key] = self._open_nodes(profile, pod, needs, labels, leaving)
             if len(nodes.domains):
                 copies = (nodes.amounts // list(needs.values())).min(axis=1)
+                if _one_to_a_node(demand, pod, profile):
+                    copies = np.minimum(copies, 1)
                 totals = np.bincount(nodes.domains, copies)
                 for domain in totals.nonzero()[0].tolist():
                     fitting[domain] += int(min(totals[domain], count))

@@ -6,6 +6,7 @@ Each wait group is offered it, in the queue's order, and an offer lapses once th
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
+from math import inf
 
 from berth_scheduler.engine.queue.job import Job
 from berth_scheduler.engine.queue.scheduling_queue import Queue
@@ -101,10 +102,11 @@ class Waker:
         if self._unschedulable.awaits(ANY_CHANGE):
             self._notify(ANY_CHANGE, Change(None, None), (), cause)
 
-    def offer_to_all(self, *, lacking_resources: bool = False) -> None:
-        """Room may be had in a way that no hint knows of."""
+    def offer_to_all(self, *, lacking_resources: bool = False, from_priority: float = -inf) -> None:
+        """Room may be had in a way that no hint knows of, by jobs of at least that priority."""
         for group in list(self._unschedulable.groups()):
-            if group.hints and (group.wait_for.has_room or not lacking_resources):
+            suits = group.hints and (group.wait_for.has_room or not lacking_resources)
+            if suits and next(iter(group.jobs)).priority >= from_priority:
                 self._offer(group, _always)
 
     def offer_to_passed_over(self) -> None:

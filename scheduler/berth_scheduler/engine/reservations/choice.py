@@ -1,6 +1,6 @@
 """Which room to reserve for a job: that which is nearest to free, and will come free."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from math import inf
 from random import Random
 
@@ -277,9 +277,13 @@ def pods_in_the_way(reservation: Reservation, cluster: Cluster, now: float) -> I
             yield from _covering(short, sorted(ending, key=lambda pod: _seconds_left(pod, now)))
 
 
-def seconds_until_free(in_the_way: Iterable[Pod], now: float) -> float:
+def seconds_until_free(in_the_way: Iterable[Pod], clock: Callable[[], float]) -> Callable[[], float]:
     """The soonest that their room can be expected, if pods that have a deadline run until then.
 
-    `now` is by the API server's clock. A pod without a deadline may end at any moment.
+    `clock` is the API server's. A pod without a deadline may end at any moment.
     """
-    return max((_seconds_left(pod, now) for pod in in_the_way), default=0.0)
+    now = clock()
+    # A deadline runs down only once its pod has started, so the longest of each kind is kept.
+    ordered = sorted(in_the_way, key=lambda pod: _seconds_left(pod, now))
+    longest = {pod.start_time <= now: pod for pod in ordered}.values()
+    return lambda: max((_seconds_left(pod, clock()) for pod in longest), default=0.0)

@@ -39,6 +39,11 @@ def accelerators_of(pod: Pod, profile: Profile) -> list[str]:
     return [name for name in known if pod.requests.get(name)]
 
 
+def _timing(pod: Pod) -> Hashable:
+    """What says when it will have ended."""
+    return pod.terminating, pod.spec.active_deadline and (pod.spec.active_deadline, pod.start_time)
+
+
 class _LostMembers:
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
@@ -155,7 +160,7 @@ class Reservations:
         return min((lost.until for lost in self._lost.values()), default=None)
 
     def choose_again(self) -> None:
-        if self._waiting:
+        if self._waiting or self._lost:
             self._stale = True
             self.due = min(self.due, self._budget.spent_until)
 
@@ -164,6 +169,9 @@ class Reservations:
             return
         was_on, is_on = old.node_name if old else "", new.node_name if new else ""
         if was_on == is_on:
+            retimed = old and new and _timing(old) != _timing(new)
+            if retimed and any(is_on in each.amounts for each in self.held.values()):
+                self.choose_again()
             return
         if was_on:
             self.choose_again()
@@ -186,7 +194,8 @@ class Reservations:
 
     def _update(self, began: float, promised: Collection[str], stalled: Collection[str]) -> None:
         for job, lost in list(self._lost.items()):
-            if lost.until <= began:
+            # Room kept for a stalled gang would get it evicted by a job that the room would suit.
+            if lost.until <= began or job.key in stalled:
                 self.forget_lost_members(job)
             elif not lost.placed:
                 self._keep_for_replacements(job, lost)
@@ -310,8 +319,6 @@ class Reservations:
         return True
 
     def _note_pods_in_the_way(self, reservation: Reservation) -> None:
-        now = self._wall_clock()
-        pods = list(pods_in_the_way(reservation, self._cluster, now))
-        free_at = now + seconds_until_free(pods, now)
-        reservation.earliest_start = lambda: free_at - self._wall_clock()
+        pods = list(pods_in_the_way(reservation, self._cluster, self._wall_clock()))
+        reservation.earliest_start = seconds_until_free(pods, self._wall_clock)
         reservation.awaited_gangs = {pod.gang for pod in pods if pod.gang and not pod.terminating}
