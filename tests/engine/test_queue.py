@@ -6,10 +6,13 @@ import pytest
 
 from berth_scheduler.config.defaults import default_profile
 from berth_scheduler.engine.decisions import Bind
+from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.engine import Engine
 from berth_scheduler.engine.queue.time_budget import TimeBudget
+from berth_scheduler.engine.room import RoomCheck
 from berth_scheduler.model.constraints import HOSTNAME
-from tests.engine.gangs.test_gangs import GPU, bound, gang, member, nodes
+from berth_scheduler.model.pod import GANG_LABEL
+from tests.engine.gangs.test_gangs import GPU, bound, gang, group, member, nodes
 from tests.support.builders import node, pod
 from tests.support.world import World, apart, stamp
 
@@ -92,6 +95,9 @@ BACKLOGS = {
     "held back": lambda i: [pod(f"w{i}", memory=1 + i, **ONE if i else WHOLE)],
     "gangs": lambda i: gang(f"w{i}", 2, **ONE),
     "unique gangs": lambda i: gang(f"w{i}", 2, memory=1 + i, **ONE),
+    "spread gangs": lambda i: gang(
+        f"w{i}", 2, affinity=apart({GANG_LABEL: f"w{i}"}, HOSTNAME), **ONE
+    ),
 }
 
 
@@ -111,8 +117,33 @@ def test_one_pods_end_costs_at_most_20_attempts(backlog, jobs):
         started += [d.pod.name.partition("-")[0] for d in decisions if isinstance(d, Bind)]
     print(backlog, attempts)
     assert max(attempts) <= 20
-    expected = {"repelling": 3, "other nodes": 2, "held back": 5, "gangs": 3, "unique gangs": 3}
+    expected = {"repelling": 3, "other nodes": 2, "held back": 5, "spread gangs": 2}
+    expected |= {"gangs": 3, "unique gangs": 3}
     assert list(dict.fromkeys(started)) == [f"w{i}" for i in range(expected.get(backlog, 6))]
+
+
+def test_the_room_of_a_stalled_gang_is_offered_only_to_jobs_that_could_evict_it():
+    stuck = member("stuck", 0, node="n0", priority=5), member("stuck", 1, cpu=99, priority=5)
+    others = pod("db", node="n0", labels={"app": "db"}), pod("other", cpu=1, node="cpu")
+    world = World(*nodes(1, resources={GPU: 2}), node("cpu"), group("stuck", 2), *stuck, *others)
+    world.run()
+    world.now = 301
+    # Sums cannot tell that these do not fit.
+    shy = apart({"app": "db"}, HOSTNAME)
+    world.apply(*(each for i in range(30) for each in gang(f"w{i}", 2, affinity=shy, **ONE)))
+    world.run()
+    assert list(world.engine.gangs.stalled) == ["default/stuck"]
+    world.now += 20
+    world.delete("other")
+    assert not [each for each in world.run() if each.pod.name[0] == "w"]
+
+
+def test_sums_let_members_share_a_node_if_only_one_is_repelled():
+    shy = {"affinity": apart({"role": "chief"}, HOSTNAME), **ONE}
+    members = member("g", 0, **shy), member("g", 1, **shy), member("g", 2, {"role": "chief"}, **shy)
+    world = World(*nodes(2, resources={GPU: 2}), *members)
+    demand = Demand(list(world.cluster.pods.values()), 3)
+    assert RoomCheck(world.cluster).has_room(demand, world.engine.profiles, ())
 
 
 def test_costly_work_takes_a_twentieth_of_the_time_after_a_burst():

@@ -353,3 +353,30 @@ def test_a_held_pod_starts_when_the_holders_wait_grows_past_its_deadline():
     world.apply(job("urgent", priority=1, active_deadline_seconds=9000))
     world.run()
     assert world.node_of("short") == "n0"
+
+
+def test_a_deadline_runs_down_only_once_its_pod_has_started():
+    waiting = job("r", node="n0", active_deadline_seconds=600)
+    world = settled(*machines(1), waiting, *big(1))
+    world.now = 100
+    world.apply(job("first", active_deadline_seconds=600))
+    world.run()
+    assert world.node_of("first")
+    world.delete("first")
+    world.run()
+    world.apply(waiting | {"status": {"startTime": stamp(100)}})
+    at(world, 101)
+    world.apply(job("second", active_deadline_seconds=600))
+    world.run()
+    assert not world.node_of("second")
+
+
+def test_a_stalled_gang_is_not_evicted_for_the_room_that_is_kept_for_it():
+    _, *members = big(2, gpus=4, node="n0")
+    world = settled(*machines(1), group("big", 2, scheduleTimeoutSeconds=30), *members)
+    world.delete("big-1")
+    world.apply(member("big", 2, node_selector={"no": "such"}), job("small"))
+    world.run()
+    assert not world.node_of("small")
+    at(world, 30)
+    assert (world.node_of("small"), world.victims()) == ("n0", [])

@@ -9,7 +9,7 @@ from berth_scheduler.engine.decisions import Bind, Decision, GangNotice, Wait
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.gangs.coordinator import GangCoordinator
 from berth_scheduler.engine.gangs.placement import bound_together
-from berth_scheduler.engine.gangs.stalled import survivors_for
+from berth_scheduler.engine.gangs.stalled import may_evict, survivors_for
 from berth_scheduler.engine.gangs.tracker import GangTracker
 from berth_scheduler.engine.outcomes import Outcomes
 from berth_scheduler.engine.placing import release
@@ -178,6 +178,13 @@ class Engine:
                 text = f"Room on {counted(len(each.amounts), 'node')} is reserved for {whom}."
                 self._coordinator.tell(member, "Reserved", text)
 
+    def _offer_room_of_stalled(self) -> None:
+        """Offer it to the jobs that lack resources and could evict a stalled gang."""
+        gangs = [self.cluster.gangs[gang].bound.values() for gang in self.gangs.stalled]
+        tops = [max(p.priority for p in g) for g in gangs if g and may_evict(g, self.cluster)]
+        if tops:
+            self._waker.offer_to_all(lacking_resources=True, from_priority=min(tops))
+
     def _has_room(self, demand: Demand, job: Job) -> bool:
         gangs = (
             survivors_for(demand, self.gangs.stalled, self.cluster) if self.gangs.stalled else ()
@@ -307,7 +314,7 @@ class Engine:
                 new.assumed,
             )
             if freed_or_unprotected:
-                self._waker.offer_to_all(lacking_resources=True)
+                self._offer_room_of_stalled()
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         self._waker.node_changed(old, new)
@@ -317,7 +324,7 @@ class Engine:
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._waker.record_changed(kind, old, new)
         if kind is Kind.BUDGET and self.gangs.stalled:
-            self._waker.offer_to_all(lacking_resources=True)
+            self._offer_room_of_stalled()
         if isinstance(group := new or old, PodGroup):
             members = self.cluster.gangs.get(group.key)
             own_jobs = map(self.queue.entries.get, members.pending if members else ())

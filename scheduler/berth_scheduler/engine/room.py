@@ -13,8 +13,8 @@ from berth_scheduler.engine.reservations.reservation import reserved_of
 from berth_scheduler.framework.contract import Plugin, Unschedulable
 from berth_scheduler.framework.profile import Profile
 from berth_scheduler.model.pod import Pod
-from berth_scheduler.plugins.node_affinity import NodeAffinity
 from berth_scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from berth_scheduler.plugins.node_affinity import NodeAffinity
 from berth_scheduler.plugins.node_ports import NodePorts
 from berth_scheduler.plugins.node_unschedulable import NodeUnschedulable
 from berth_scheduler.plugins.taint_toleration import TaintToleration

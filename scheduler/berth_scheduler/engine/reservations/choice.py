@@ -277,7 +277,9 @@ def pods_in_the_way(reservation: Reservation, cluster: Cluster, now: float) -> I
             yield from _covering(short, sorted(ending, key=lambda pod: _seconds_left(pod, now)))
 
 
-def seconds_until_free(in_the_way: Iterable[Pod], clock: Callable[[], float]) -> Callable[[], float]:
+def seconds_until_free(
+    in_the_way: Iterable[Pod], clock: Callable[[], float]
+) -> Callable[[], float]:
     """The soonest that their room can be expected, if pods that have a deadline run until then.
 
     `clock` is the API server's. A pod without a deadline may end at any moment.
