@@ -13,13 +13,14 @@ from berth_scheduler.engine.gangs.stalled import may_evict, survivors_for
 from berth_scheduler.engine.gangs.tracker import GangTracker
 from berth_scheduler.engine.outcomes import Outcomes
 from berth_scheduler.engine.placing import release
+from berth_scheduler.engine.preemption.leaving import still_leaving
 from berth_scheduler.engine.preemption.search import awaits_victims
 from berth_scheduler.engine.queue.job import Job
 from berth_scheduler.engine.queue.order import ArrivalOrder, Order
 from berth_scheduler.engine.queue.scheduling_queue import Backoff, Queue
 from berth_scheduler.engine.queue.waking import Waker
 from berth_scheduler.engine.reservations.holders import Reservations
-from berth_scheduler.engine.room import RoomCheck
+from berth_scheduler.engine.room import RoomCheck, eligible_nodes
 from berth_scheduler.engine.wait_for import pod_waits_for
 from berth_scheduler.engine.waiting_jobs import waiting_jobs
 from berth_scheduler.framework.contract import PluginError
@@ -215,26 +216,33 @@ class Engine:
         cluster, demand = self.cluster, Demand([pod])
         node_name, victims = failure.eviction[:2] if failure.eviction else ("", [])
         stalled, displaced = frozenset[str](), []
-        awaiting = awaits_victims(pod, cluster)
-        if self.gangs.stalled and not (awaiting or profile.stand_in):
-            profiles = {profile.name: profile}
-            if cheaper := self._coordinator.at_cost_of_stalled(
-                demand, profiles, can_preempt=bool(victims)
-            ):
-                found, stalled = cheaper
-                node_name, victims = found.assignments[0].node.name, found.victims
+        keeps_nomination, awaiting = failure.keeps_nomination, awaits_victims(pod, cluster)
+        job.victims = self._victims_left(job, pod, profile)
+        if job.victims:
+            victims, keeps_nomination, awaiting = [], True, True
+        elif (
+            self.gangs.stalled
+            and not (awaiting or profile.stand_in)
+            and (room := self._coordinator.beside_stalled(demand, {profile.name: profile}))
+        ):
+            node_name, victims = room.found.assignments[0].node.name, room.found.victims
+            stalled, job.victims = room.stalled, [*victims, *room.leaving]
+            keeps_nomination = awaiting = node_name == pod.nominated
+        # The nominated node shows a pod's other victims, but a gang's members may be anywhere.
+        if not job.victims and any(victim.node_name != node_name for victim in victims):
+            job.victims = victims
         # A pod that may not preempt is nominated only while a stalled gang makes way for it.
         lapsed = pod.nomination_decided and not (
             awaiting or (profile.preempts and pod.spec.may_preempt)
         )
         if victims:
             displaced = self._outcomes.keep_room(pod, node_name, victims)
-        elif lapsed or not failure.keeps_nomination:
+        elif lapsed or not keeps_nomination:
             cluster.nominate(pod, "")
         pod = cluster.pods[pod.key]
-        awaited = sorted({victim.node_name for victim in victims})
+        awaited = sorted({victim.node_name for victim in job.victims or victims})
         if not victims and awaiting and pod.nominated:
-            awaited = [pod.nominated]
+            awaited = sorted({pod.nominated, *awaited})
         wait_for = pod_waits_for(pod, failure.plugins, victims, awaited, cluster, self._has_room)
 
         now, backoff = self._clock(), self._backoff.after(job.attempts)
@@ -254,6 +262,14 @@ class Engine:
             displaced=displaced or (),
             tried_preemption=failure.tried_preemption,
         )
+
+    def _victims_left(self, job: Job, pod: Pod, profile: Profile) -> list[Pod]:
+        """Those that are worth waiting for: none, once the pod cannot have its nominated node."""
+        nodes = self.cluster.nodes
+        row = nodes.row_of(pod.nominated) if job.victims else None
+        if row is None or not eligible_nodes(profile, pod, nodes)[row]:
+            return []
+        return still_leaving(job.victims, self.cluster)
 
     def _attempt(self, profile: Profile, pod: Pod) -> Node | Failure:
         """While nothing changes, a pod fails as its sibling did."""

@@ -7,7 +7,7 @@ from berth_scheduler.engine.decisions import Bind
 from berth_scheduler.model.kinds import Kind
 from berth_scheduler.model.pod import GANG_LABEL
 from tests.support.builders import node, pod, taint
-from tests.support.world import World, near
+from tests.support.world import World, near, stamp
 
 GPU = "nvidia.com/gpu"
 
@@ -264,3 +264,20 @@ def test_random_gangs_on_a_full_cluster_all_complete_and_none_is_ever_partly_bou
             done += 1
     assert not world.cluster.pods
     assert not world.engine.queue.entries
+
+
+@pytest.mark.parametrize(("priority", "created"), [(5, 30), (0, 0)])
+def test_a_gang_does_not_keep_the_place_of_a_member_that_has_gone(priority, created):
+    def made(name, suffix, seconds, **options):
+        each = member(name, suffix, cpu=4, **options)
+        each["metadata"]["creationTimestamp"] = stamp(seconds)
+        return each
+
+    members = made("first", 0, 10), made("second", 0, 20)
+    extra = made("second", 1, created, priority=priority)
+    hog = pod("hog", cpu=4, node="n0", priority=9)
+    world = World(*nodes(1), hog, group("first", 1), group("second", 1), *members, extra)
+    world.run()
+    world.delete("second-1", "hog")
+    world.run()
+    assert (bound(world, "first"), bound(world, "second")) == (["n0"], [])

@@ -18,6 +18,7 @@ from tests.support.builders import node, pod
 from tests.support.world import World, stamp
 
 TICK, TIMEOUT, STOP_SECONDS, LAST_TROUBLE, END = 10, 60, 20, 400, 6000
+MOST_STEPS = 1000
 
 
 @dataclass(eq=False)
@@ -111,7 +112,32 @@ class Lifetime(World):
         if sum(job.gpus == 1 and not self.placed(job) for job in self.jobs) < 2:
             self.submit_job(1, 1, 0, self.rng.randint(20, 90))
 
+    def step(self):
+        self.before = list(self.cluster.pods.values())
+        self.reserved = list(self.engine.reservations.held.values())
+        made = len(self._made)
+        self.steps += 1
+        assert self.steps < MOST_STEPS, "the engine does not come to rest"
+        stepped = super().step()
+        for decision in self._made[made:]:
+            if not isinstance(decision, Bind) and decision.stalled:
+                self.check_need(next(job for job in self.jobs if decision.pod.name in job.pods))
+        return stepped
+
+    def check_need(self, job):
+        """A job that evicts a stalled gang would not have fitted once the leaving pods had gone."""
+        free = Counter({each.name: 8 for each in self.cluster.nodes})
+        for each in self.before:
+            if not each.preempted and (each.node_name or each.name not in job.pods):
+                free[each.node_name or each.nominated] -= each.requests[GPU]
+        for reservation in {*self.reserved, *self.engine.reservations.held.values()}:
+            if reservation.owner.name not in (job.name, *job.pods):
+                free.subtract({name: each[GPU] for name, each in reservation.amounts.items()})
+        fitting = sum(max(room, 0) // job.gpus for room in free.values())
+        assert fitting < job.size - len(self.placed(job)), f"{job.name} evicted needlessly"
+
     def decide(self):
+        self.steps = 0
         for decision in self.run():
             job = next(job for job in self.jobs if decision.pod.name in job.pods)
             if isinstance(decision, Bind):
@@ -150,13 +176,19 @@ class Lifetime(World):
                 job.broken_since = None
                 continue
             job.broken_since = job.broken_since or self.now
-            if self.now > job.broken_since + TIMEOUT:
+            # While pods are leaving, a job may rightly wait for their room instead.
+            if self.now > job.broken_since + TIMEOUT and not self.could_use_leaving(job):
                 self.seen["stalled"] += 1
                 for other in self.jobs:
                     if other is not job and other.priority >= job.priority:
-                        assert not self.would_start(other, survivors), (
+                        blocked = self.would_start(other, survivors)
+                        assert not blocked or self.could_use_leaving(other), (
                             f"{job.name} blocks {other.name}"
                         )
+
+    def could_use_leaving(self, job):
+        leaving = [each for each in self.cluster.pods.values() if each.preempted]
+        return bool(leaving) and self.would_start(job, leaving)
 
     def would_start(self, job, gone):
         pending = [each for each in self.live(job) if not each.node_name]

@@ -8,13 +8,14 @@ from random import Random
 from berth_scheduler.engine.decisions import Bind, Decision, GangNotice, NoticeReason, Wait
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.gangs.min_resources import outstanding
-from berth_scheduler.engine.gangs.placement import missing_members
+from berth_scheduler.engine.gangs.placement import missing_members, place_gang
 from berth_scheduler.engine.gangs.placer import GangPlacement, too_few
-from berth_scheduler.engine.gangs.stalled import place_without, survivors_for
+from berth_scheduler.engine.gangs.stalled import RoomToCome, room_to_come, survivors_for
 from berth_scheduler.engine.gangs.states import GangEvent, GangState
 from berth_scheduler.engine.gangs.tracker import Gang, GangTracker
 from berth_scheduler.engine.outcomes import Outcomes
 from berth_scheduler.engine.placing import release
+from berth_scheduler.engine.preemption.leaving import still_leaving, without_leaving_pods
 from berth_scheduler.engine.preemption.search import awaits_victims
 from berth_scheduler.engine.queue.job import Job
 from berth_scheduler.engine.queue.scheduling_queue import Queue
@@ -33,6 +34,8 @@ PROMISE_SECONDS = 60
 """How long a started gang's unused `minResources` is owed to it, if it sets no timeout."""
 STALL_SECONDS = 300
 """How long a gang may stay broken before it is stalled, if it sets no timeout."""
+RECHECK_SECONDS = 10
+"""How often a gang whose time is up is tried, while leaving pods would make it whole."""
 _AT_RISK = "Its bound members may be evicted if that lets another job start."
 
 
@@ -136,7 +139,7 @@ class GangCoordinator:
         }
         profiles = self._reservations.profiles_for(job)
         awaiting_victims = self._awaits_victims(gang, members)
-        found, stalled = self._search(demand, profiles, awaiting_victims)
+        found, stalled, leaving = self._search(demand, profiles, awaiting_victims)
         if found.enough and not found.victims:
             return self._bind(gang, group, members, found)
 
@@ -144,7 +147,8 @@ class GangCoordinator:
         why = "room is being made for it by preemption"
         if found.enough:
             self._tracker.fire(gang, GangEvent.VICTIMS_CHOSEN)
-            gang.evicted_on = {victim.node_name for victim in found.victims}
+            job.victims = [*found.victims, *leaving]
+            gang.evicted_on = {victim.node_name for victim in job.victims}
             self._give_up_room([pod for pod in members if pod.key in found.failures])
             for pod, node, victims in found.assignments:
                 displaced = self._outcomes.keep_room(pod, node.name, victims)
@@ -176,6 +180,8 @@ class GangCoordinator:
         job, awaited = gang.job, sorted(gang.evicted_on)
         wait_for = gang_waits_for(demand, found, awaited, profiles, self._cluster, self._has_room)
         until = self._next_deadline(gang, demand.group)
+        if gang.state is GangState.BROKEN and self._expired(gang, demand.group):
+            until = min(until, self._clock() + RECHECK_SECONDS)
         if errors := [k for k, each in found.failures.items() if isinstance(each, PluginError)]:
             until = min(until, *(self._queue.entries[key].not_before for key in errors))
         self._outcomes.park(job, wait_for, until)
@@ -192,7 +198,8 @@ class GangCoordinator:
         cluster, nodes = self._cluster, self._cluster.nodes
         # After a restart, only the nominations show where the victims are.
         awaited = {pod.nominated for pod in members if awaits_victims(pod, cluster)}
-        names = gang.evicted_on | awaited
+        gang.job.victims = still_leaving(gang.job.victims, cluster)
+        names = awaited | {victim.node_name for victim in gang.job.victims}
         usable = [
             eligible_nodes(self._profiles[pod.spec.scheduler_name], pod, nodes)
             for pod in {pod.spec: pod for pod in members if names}.values()
@@ -201,7 +208,6 @@ class GangCoordinator:
             name
             for name in names
             if (row := nodes.row_of(name)) is not None and any(mask[row] for mask in usable)
-            if name in awaited or any(pod.preempted for pod in cluster.pods_on(name))
         }
         if gang.evicted_on:
             self._tracker.fire(gang, GangEvent.VICTIMS_CHOSEN)
@@ -209,47 +215,55 @@ class GangCoordinator:
 
     def _search(
         self, demand: Demand, profiles: Mapping[str, Profile], awaiting_victims: bool
-    ) -> tuple[GangPlacement, frozenset[str]]:
-        """Also returns the stalled gangs that are among its victims."""
+    ) -> RoomToCome:
+        """If it is enough and has no victims, the gang fits now."""
         cluster = self._cluster
         place = partial(demand.place, cluster, profiles, self._rng, promised=self.promises)
         nominated = any(pod.nominated for pod in demand.pods)
         if awaiting_victims or nominated:
             found = place(may_preempt=False)
             if found.enough or awaiting_victims:
-                return found, frozenset()
+                return RoomToCome(found)
         with cluster.trial():
             # The room that is kept for one member may be just what another needs.
             self._give_up_room(list(demand.pods))
             found = place(may_preempt=True)
             if found.enough and not found.victims:
-                return found, frozenset()
-            better = self.at_cost_of_stalled(demand, profiles, can_preempt=found.enough)
-        return better or (found, frozenset())
+                return RoomToCome(found)
+            room = self.beside_stalled(demand, profiles)
+            if room and not room.found.victims:
+                return RoomToCome(place(may_preempt=False) if found.enough else found)
+        return room or RoomToCome(found)
 
-    def at_cost_of_stalled(
-        self, demand: Demand, profiles: Mapping[str, Profile], *, can_preempt: bool
-    ) -> tuple[GangPlacement, frozenset[str]] | None:
-        """A placement that evicts stalled gangs, and their keys. They cost less than other victims.
-
-        `can_preempt` says that the job has found victims without them.
-        """
+    def beside_stalled(self, demand: Demand, profiles: Mapping[str, Profile]) -> RoomToCome | None:
+        """Room for a job that does not fit now. None if no stalled gang has a bearing on it."""
         cluster = self._cluster
-        gangs = survivors_for(demand, self._tracker.stalled, cluster)
-        place = partial(demand.place, cluster, profiles, self._rng, promised=self.promises)
-        found = place_without(gangs, partial(place, may_preempt=False), cluster)
-        if not (found or can_preempt):
-            found = place_without(gangs, partial(place, may_preempt=True), cluster)
-        if found is None:
+        if not (gangs := survivors_for(demand, self._tracker.stalled, cluster)):
             return None
-        victims = {victim.key for victim in found.victims}
-        evicted = [pods for pods in gangs if all(pod.key in victims for pod in pods)]
-        for pods in evicted:
-            message = (
-                f"Evicting its {counted(len(pods), 'bound member')}, so that another job starts."
-            )
-            self.tell(pods[0], "Evicted", message)
-        return found, frozenset(pods[0].gang for pods in evicted)
+        place = partial(demand.place, cluster, profiles, self._rng, promised=self.promises)
+        room = room_to_come(
+            demand,
+            gangs,
+            lambda may_preempt: place(may_preempt=may_preempt),
+            self._fits,
+            self._profile(demand.pods[0]).victim_policy,
+            cluster,
+        )
+        for pods in gangs:
+            if room and pods[0].gang in room.stalled:
+                whom = counted(len(pods), "bound member")
+                self.tell(pods[0], "Evicted", f"Evicting its {whom}, so that another job starts.")
+        return room
+
+    def _fits(self, key: str) -> bool:
+        profiles = self._reservations.profiles_for(self._tracker.gangs[key].job)
+        return place_gang(
+            key, self._cluster, profiles, self._rng, may_preempt=False, promised=self.promises
+        ).enough
+
+    def _fits_once_pods_have_left(self, gang: Gang) -> bool:
+        with without_leaving_pods(self._cluster) as leaving:
+            return bool(leaving) and self._fits(gang.key)
 
     def tell(self, member: Pod, reason: NoticeReason, message: str, waited: float = 0.0) -> None:
         if group := self._cluster.objects.pod_groups.get(member.gang):
@@ -307,7 +321,8 @@ class GangCoordinator:
         if group and group.timeout and self._expired(gang, group):
             late = f" is still incomplete after its scheduleTimeoutSeconds of {group.timeout}"
         why = f"{why.removesuffix('.')}."
-        if gang.state is GangState.BROKEN and self._expired(gang, group):
+        overdue = gang.state is GangState.BROKEN and self._expired(gang, group)
+        if overdue and not self._fits_once_pods_have_left(gang):
             self._tracker.fire(gang, GangEvent.TIMED_OUT)
             self.tell(member, "Stalled", f"It is still below its minimum. {_AT_RISK}")
         if gang.state is GangState.STALLED:

@@ -24,8 +24,11 @@ class Gang:
         self.key = key
         self.job = Job(key, priority, inf, now, is_gang=True)
         self.state = GangState.LACKING
-        self.members: set[str] = set()
-        """The pending members that its job stands for: all but the gated ones."""
+        self.members: dict[str, tuple[int, float]] = {}
+        """The pending members that its job stands for, which are all but the gated ones, each with
+        its priority and creation time."""
+        self.ranks: Counter[tuple[int, float]] = Counter()
+        """How many members have each such pair. Most share one, so a member leaves with no scan."""
         self.unasked: dict[str, None] = {}
         """Those that have joined or changed since its last attempt."""
         self.since = now
@@ -124,7 +127,12 @@ class GangTracker:
 
     def discharge(self, gang: Gang, key: str) -> None:
         """The gang's job no longer stands for this pod."""
-        gang.members.remove(key)
+        gang.ranks[rank := gang.members.pop(key)] -= 1
+        if not gang.ranks[rank]:
+            del gang.ranks[rank]
+            if gang.ranks:
+                gang.job.priority = max(priority for priority, _ in gang.ranks)
+                gang.job.created = min(created for _, created in gang.ranks)
         gang.unasked.pop(key, None)
         self._queue.resize(gang.job, len(gang.members))
         self._reservations.leave(gang.job)
@@ -178,7 +186,9 @@ class GangTracker:
             gang.since = job.queued_at = now
         self._queue.leave_to_gang(own)
         self._reservations.leave(own)
-        gang.members.add(pod.key)
+        if pod.key not in gang.members:
+            gang.members[pod.key] = rank = pod.priority, pod.created
+            gang.ranks[rank] += 1
         gang.unasked[pod.key] = None
         self._queue.resize(job, len(gang.members))
         return True
@@ -187,6 +197,7 @@ class GangTracker:
         """The minimum is met, so each of the rest is tried on its own."""
         self._queue.take(gang.job)
         gang.job.urgent, gang.job.errors, gang.reported = False, 0, None
+        gang.job.victims = ()
         for key in sorted(gang.members):
             self.discharge(gang, key)
             self._queue.wake(self._queue.entries[key], _CAUSE, self._clock())
@@ -207,4 +218,6 @@ class GangTracker:
         given_up = old.assumed or old.preempted or bool(new and new.preempted)
         served = old.spec.scheduler_name in self._profiles
         if served and not (given_up or (ended and ended.succeeded)):
+            if not gang.members:  # Its room is kept at the priority that a replacement will have.
+                gang.job.priority = old.priority
             self._reservations.member_lost(gang.job, old)

@@ -1,7 +1,10 @@
 """The unit of the queue: one pod, or one gang."""
 
+from collections.abc import Sequence
 from itertools import count
 from typing import Literal
+
+from berth_scheduler.model.pod import Pod
 
 Place = Literal["active", "backoff", "unschedulable", "gated", "member", "taken"]
 """A pod's own job is in `member` while its gang's job stands for it."""
@@ -13,7 +16,7 @@ class Job:
     __slots__ = (
         *("attempts", "created", "errors", "is_gang", "key", "message", "not_before", "place"),
         *("priority", "queued_at", "ready_at", "rests", "serial", "size", "skipped_backoff_until"),
-        *("ticket", "urgent"),
+        *("ticket", "urgent", "victims"),
     )
 
     def __init__(
@@ -42,6 +45,8 @@ class Job:
         self.not_before = now
         """Until then it is not tried, even if nothing else is waiting."""
         self.message = ""
+        self.victims: Sequence[Pod] = ()
+        """The pods that are leaving to make its room. It evicts no more until they have gone."""
 
     def arrive(self, priority: int, created: float) -> None:
         """Start again at the end of the line, as a gang does when it has to wait anew."""

@@ -37,7 +37,7 @@ def by_order(order: Order) -> Callable[[Job], Any]:
 
 
 def _rank(job: Job) -> tuple[Any, ...]:
-    return not job.urgent, -job.priority, job.created, job.serial, job
+    return -job.priority, not job.urgent, job.created, job.serial, job
 
 
 class _Heap:
@@ -70,7 +70,7 @@ class _Heap:
 
 
 class ArrivalOrder:
-    """Partly bound gangs first, then by priority, then by arrival."""
+    """By priority, then partly bound gangs, then by arrival."""
 
     def line(self) -> Line:
         return _Heap()
