@@ -12,6 +12,8 @@ def member(state, created="2030-01-01T00:00:00Z", **metadata):
         "spec": {} if state == "Pending" else {"nodeName": "a"},
         "status": {"phase": "Pending" if state == "Bound" else state},
     }
+    if state in ("Succeeded", "Failed"):
+        pod["status"]["conditions"] = [{"lastTransitionTime": "2030-01-01T01:00:00Z"}]
     return msgspec.convert(pod, Member)
 
 
@@ -30,6 +32,7 @@ def status(states, minimum=2, before=None):
         ("Running Bound", "Scheduling"),
         ("Running Running Pending", "Running"),
         ("Running Succeeded", "Running"),
+        ("Pending Succeeded", "Pending"),
         ("Running Running Failed", "Running"),
         ("Running Terminating", "Pending"),
         ("Running Failed Pending", "Pending"),
@@ -40,6 +43,17 @@ def status(states, minimum=2, before=None):
 )
 def test_phase_of_a_gang_of_two(states, phase):
     assert status(states)["phase"] == phase
+
+
+@pytest.mark.parametrize(("state", "phase"), [("Pending", "Pending"), ("Bound", "Scheduling")])
+def test_an_earlier_runs_successes_are_counted_but_do_not_start_the_next(state, phase):
+    later = [member(state, "2030-01-02T00:00:00Z")] * 2
+    found = group_status({"spec": {"minMember": 2}}, [member("Succeeded")] * 2 + later)
+    assert (found["phase"], found["succeeded"]) == (phase, 2)
+
+
+def test_the_tail_of_a_run_is_running():
+    assert status("Succeeded Failed Running", minimum=3)["phase"] == "Running"
 
 
 def test_an_empty_group_with_no_minimum_has_not_finished():

@@ -36,6 +36,10 @@ def test_a_member_does_not_start_alone(scheduler):
         scheduler.place(*members("x"))
 
 
+def test_a_pod_whose_group_was_not_added_is_placed_on_its_own():
+    assert Scheduler(Picky, [node("a")]).place(*members("x")) == "a"
+
+
 def test_mistakes_are_named(scheduler):
     with pytest.raises(berth.PluginError, match="Picky"):
         scheduler.place_gang(members("x", "faulty"))

@@ -8,6 +8,7 @@ import msgspec
 
 from berth_scheduler.kube.client import USER_AGENT
 from berth_scheduler.model.wire import Metadata, controller_of
+from berth_scheduler.state.gang_runs import EndedMember, EndedOfGang, Lifetime, LifetimeStatus
 
 _ENDED = ("Succeeded", "Failed")
 
@@ -17,16 +18,12 @@ class _MemberSpec(msgspec.Struct, rename="camel"):
     scheduler_name: str = ""
 
 
-class _MemberStatus(msgspec.Struct):
-    phase: str = "Pending"
-
-
 class Member(msgspec.Struct):
     """The part of a pod that its group's status depends on."""
 
     metadata: Metadata
     spec: _MemberSpec
-    status: _MemberStatus
+    status: LifetimeStatus
 
 
 def keeps_status(
@@ -44,6 +41,18 @@ def keeps_status(
     if members:
         return any(pod.spec.scheduler_name in served for pod in members)
     return bool(writers)  # It was Berth's while it had members.
+
+
+def _in_tail(members: Sequence[Member], minimum: int) -> bool:
+    """The scheduler's own answer to whether a member of the present run has succeeded."""
+    ended, bound, pending = EndedOfGang(), list[Lifetime](), list[Lifetime]()
+    for number, pod in enumerate(members):
+        lifetime = msgspec.convert(msgspec.to_builtins(pod), Lifetime)
+        if pod.status.phase in _ENDED:
+            ended.add(str(number), EndedMember.of("", lifetime))
+        elif not pod.metadata.deletion_timestamp:
+            (bound if pod.spec.node_name else pending).append(lifetime)
+    return ended.in_tail({pod.owner for pod in bound + pending}, bound, pending, minimum)
 
 
 def group_status(group: Mapping[str, Any], members: Sequence[Member]) -> dict[str, Any]:
@@ -66,6 +75,7 @@ def group_status(group: Mapping[str, Any], members: Sequence[Member]) -> dict[st
     if not live:
         phase = "Finished" if missing <= 0 else "Failed" if ended["Failed"] else "Pending"
     else:
+        missing = min(missing, 1) if ended["Succeeded"] and _in_tail(members, minimum) else minimum
         phase = "Running" if running >= missing else "Scheduling" if bound >= missing else "Pending"
 
     origin: dict[str, Any] = {}

@@ -216,6 +216,9 @@ class ExpectedDaemons:
             slots = ((key, node.name) for key in self._drafts)
             self._stale.update(filter(self._expected.__contains__, slots))
 
+    def ended_changed(self, gang: str) -> None:
+        pass
+
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         pass
 

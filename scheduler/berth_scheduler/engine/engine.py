@@ -337,6 +337,9 @@ class Engine:
         if not (old and new and old.places_like(new)):
             self.reservations.choose_again()
 
+    def ended_changed(self, gang: str) -> None:
+        self.gangs.recount(gang, wake=False)
+
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._waker.record_changed(kind, old, new)
         if kind is Kind.BUDGET and self.gangs.stalled:

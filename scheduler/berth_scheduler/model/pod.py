@@ -174,7 +174,8 @@ class Pod(Struct, frozen=True, gc=False):
     assumed: bool = False
     """It counts on `node_name` ahead of the API server."""
     created: float = inf
-    """`creationTimestamp`. A pod from a manifest has none, and so is the newest."""
+    """`creationTimestamp`. A pod from a manifest has none, and so is the newest. A member of a gang
+    keeps it once bound."""
 
     @property
     def spec(self) -> Spec:

@@ -107,6 +107,8 @@ def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
 
     template = _template(wire, status, infeasible, data)
     key = f"{template.namespace}/{meta.name}"
+    timed = meta.creation_timestamp if template.gang or not node_name else None
+    created = timed.timestamp() if timed else inf
     if node_name:
         return Pod(
             key=key,
@@ -119,6 +121,7 @@ def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
             start_time=status.start_time.timestamp() if status.start_time else inf,
             ready=ready,
             preempted=preempted and template.terminating,
+            created=created,
         ), status.phase
     return Pod(
         key=key,
@@ -133,7 +136,7 @@ def read_pod_and_phase(source: Source) -> tuple[Pod, str]:
         condition=scheduled,
         status_nominated=status.nominated_node_name,
         nominated=status.nominated_node_name,
-        created=meta.creation_timestamp.timestamp() if meta.creation_timestamp else inf,
+        created=created,
     ), status.phase
 
 

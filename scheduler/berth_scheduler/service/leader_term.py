@@ -178,6 +178,9 @@ class LeaderTerm:
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         pass
 
+    def ended_changed(self, gang: str) -> None:
+        pass
+
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         self._dispatcher.pre_binds.record_changed(new or old)
         self._admission.record_changed(new)

@@ -91,5 +91,8 @@ class _BindObserver:
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         pass
 
+    def ended_changed(self, gang: str) -> None:
+        pass
+
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None:
         pass

@@ -15,7 +15,8 @@ from berth_scheduler.model.records import Record
 from berth_scheduler.model.storage import Storage
 from berth_scheduler.model.wire import Source, Unreadable
 from berth_scheduler.state.arrays import Rows
-from berth_scheduler.state.gang_members import EndedMember, EndedMembers, GangMembers
+from berth_scheduler.state.gang_members import GangMembers
+from berth_scheduler.state.gang_runs import EndedMember, EndedMembers
 from berth_scheduler.state.nodes import Nodes
 from berth_scheduler.state.ranking import Ranking
 from berth_scheduler.state.tables import Tables
@@ -29,6 +30,9 @@ class Observer(Protocol):
     def node_changed(self, old: Node | None, new: Node | None) -> None: ...
 
     def record_changed(self, kind: Kind, old: Record | None, new: Record | None) -> None: ...
+
+    def ended_changed(self, gang: str) -> None:
+        """A member that had already ended was added, changed or deleted."""
 
 
 class _UndoLog:
@@ -92,12 +96,16 @@ class Cluster:
         return self._tables.hosted.get(node_name, {}).values()
 
     def spare_members(self, gang: str) -> int | None:
-        """How far a gang is above its minimum, or below it. None if it has no PodGroup."""
+        """How far a gang is above its minimum, or below it. None if it has no PodGroup.
+
+        The tail of a run is never below it.
+        """
         group, members = self.objects.pod_groups.get(gang), self.gangs.get(gang)
         if group is None or members is None:
             return -group.min_member if group else None
-        succeeded = self.ended.succeeded_in_run(gang, members, group.min_member)
-        return len(members.bound) + succeeded - group.min_member
+        spare, ended = len(members.bound) - group.min_member, self.ended.of_gang(gang)
+        live = members.owners, members.bound.values(), members.pending.values()
+        return 0 if spare < 0 and ended and ended.in_tail(*live, group.min_member) else spare
 
     def keys(self, kind: Kind) -> set[str]:
         if kind is Kind.POD:
@@ -117,7 +125,7 @@ class Cluster:
         if kind is Kind.POD:
             pod, phase = read_pod_and_phase(source)
             if phase in ("Succeeded", "Failed"):
-                self._set_ended(pod.key, EndedMember.read(pod, phase, source) if pod.gang else None)
+                self._set_ended(pod.key, EndedMember.read(pod.gang, source) if pod.gang else None)
                 self._set_pod(pod.key, None)
             else:
                 self._set_ended(pod.key, None)
@@ -281,9 +289,14 @@ class Cluster:
             observer.pod_changed(old, new)
 
     def _set_ended(self, key: str, new: EndedMember | None) -> None:
-        if (old := self.ended.get(key)) or new:
-            self.on_rollback(partial(self.ended.put, key, old))
-            self.ended.put(key, new)
+        if (old := self.ended.get(key)) == new:
+            return
+        self.on_rollback(partial(self.ended.put, key, old))
+        self.ended.put(key, new)
+        if key not in self.pods:  # Otherwise they are about to hear that the pod has gone.
+            for gang in {each.gang for each in (old, new) if each}:
+                for observer in self.observers:
+                    observer.ended_changed(gang)
 
     def _set_node(self, name: str, new: Node | None) -> None:
         old, tables = self.node(name), self._tables
