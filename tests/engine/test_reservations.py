@@ -380,3 +380,23 @@ def test_a_stalled_gang_is_not_evicted_for_the_room_that_is_kept_for_it():
     assert not world.node_of("small")
     at(world, 30)
     assert (world.node_of("small"), world.victims()) == ("n0", [])
+
+
+def test_the_first_in_line_gets_its_turn_back_once_enough_will_come_free():
+    service = job("service", node="n1", restart_policy="Always")
+    world = settled(*filled(1, 2), service, *big(2), *big(1, "later"))
+    assert reserved(world) == {"n0": 8}
+    world.delete("service")
+    world.engine._waker._spare_attempts = 0
+    world.run()
+    assert reserved(world) == {"n0": 8, "n1": 8}
+
+
+def test_the_room_moves_when_a_preemptor_is_nominated_to_it():
+    low = job("low", 4, node="n0", priority=-1)
+    first = job("big", 8, preemption_policy="Never")
+    world = settled(*filled(0, 6), low, first, job("small", 2, node_selector={HOSTNAME: "n0"}))
+    assert reserved(world) == {"n0": 8}
+    world.apply(job("urgent", 6, priority=9, restart_policy="Always"))
+    world.run()
+    assert (world.victims(), reserved(world)) == (["low"], {"n1": 8})

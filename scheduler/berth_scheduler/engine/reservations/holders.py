@@ -8,7 +8,7 @@ import numpy as np
 
 from berth_scheduler.engine.demand import Demand
 from berth_scheduler.engine.queue.job import Job
-from berth_scheduler.engine.queue.order import Line, Order
+from berth_scheduler.engine.queue.order import Line, Order, by_order
 from berth_scheduler.engine.queue.time_budget import TimeBudget
 from berth_scheduler.engine.reservations.choice import (
     RoomChoice,
@@ -30,6 +30,8 @@ MOST_POOLS = 8
 """Jobs that can use other nodes than those ahead of them also reserve, up to this many at once."""
 MOST_BROKEN_GANGS = 32
 """Room is kept for the lost members of this many, since each costs every other pod a check."""
+MOST_SET_ASIDE = 8
+"""Of the jobs for which too little will come free, this many are looked at again in each choice."""
 _LONGEST_CHOICE_SECONDS = 0.05
 
 
@@ -39,9 +41,14 @@ def accelerators_of(pod: Pod, profile: Profile) -> list[str]:
     return [name for name in known if pod.requests.get(name)]
 
 
+def _place_of(pod: Pod | None) -> str:
+    return (pod.node_name or pod.nominated) if pod else ""
+
+
 def _timing(pod: Pod) -> Hashable:
-    """What says when it will have ended."""
-    return pod.terminating, pod.spec.active_deadline and (pod.spec.active_deadline, pod.start_time)
+    """What says whether and when it will have ended."""
+    deadline = pod.spec.active_deadline
+    return pod.node_name, pod.terminating, deadline and (deadline, pod.start_time)
 
 
 class _LostMembers:
@@ -73,6 +80,7 @@ class Reservations:
         self._waiting: dict[Job, tuple[Demand, Hashable]] = {}
         self._pools: dict[Hashable, Line] = {}
         """Jobs with the same rules for nodes. Only the first of each can have a reservation."""
+        self._set_aside: dict[Job, Demand] = {}
         self._failed_at: dict[Job, int] = {}
         self._doubted: set[Job] = set()
         """The holders whose trial must be run again."""
@@ -108,6 +116,7 @@ class Reservations:
 
     def waits(self, job: Job, demand: Demand) -> None:
         """A job found too little room. It joins the line if it is a gang or wants accelerators."""
+        self._set_aside.pop(job, None)
         pod = demand.shapes[-1][0]
         profile = self._profiles[pod.spec.scheduler_name]
         accelerators = accelerators_of(pod, profile)
@@ -128,6 +137,7 @@ class Reservations:
 
     def leave(self, job: Job) -> None:
         """The job no longer waits for room to come free."""
+        self._set_aside.pop(job, None)
         if job not in self._waiting:
             return
         _, pool = self._waiting.pop(job)
@@ -153,6 +163,7 @@ class Reservations:
     def forget_lost_members(self, job: Job) -> None:
         if self._lost.pop(job, None) and job in self.held and self.held[job].for_replacement:
             self._set(job, None)
+            self.choose_again()
 
     @property
     def kept_until(self) -> float | None:
@@ -160,25 +171,23 @@ class Reservations:
         return min((lost.until for lost in self._lost.values()), default=None)
 
     def choose_again(self) -> None:
-        if self._waiting or self._lost:
+        if self._waiting or self._set_aside or self._lost:
             self._stale = True
             self.due = min(self.due, self._budget.spent_until)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if not self._waiting:
+        if not (self._waiting or self._set_aside):
             return
-        was_on, is_on = old.node_name if old else "", new.node_name if new else ""
-        if was_on == is_on:
-            retimed = old and new and _timing(old) != _timing(new)
-            if retimed and any(is_on in each.amounts for each in self.held.values()):
-                self.choose_again()
+        was_on, is_on = _place_of(old), _place_of(new)
+        if was_on == is_on and not (old and new and _timing(old) != _timing(new)):
             return
         if was_on:
             self.choose_again()
         for job, progress in self._progress.items():
             if new and is_on in self.held[job].amounts and new.gang != job.key:
                 self.choose_again()
-                progress.note_landing()
+                if was_on != is_on:
+                    progress.note_landing()
                 if not will_end(new.template):
                     self._doubted.add(job)
 
@@ -243,7 +252,9 @@ class Reservations:
 
     def _choose(self, promised: Collection[str], stalled: Collection[str], began: float) -> None:
         """A holder keeps its room until a job ahead has got some. One that can get none leaves."""
-        firsts, chosen = self._order.line(), set[Job]()
+        for aside in list(self._set_aside.items()):
+            self.waits(*aside)
+        firsts, chosen, left = self._order.line(), set[Job](), 0
         for line in self._pools.values():
             if job := line.first():
                 firsts.push(job)
@@ -261,7 +272,10 @@ class Reservations:
                 chosen.add(job)
             else:
                 self.leave(job)
-                if self._clock() > began + _LONGEST_CHOICE_SECONDS:
+                if choice.least_distance == inf:
+                    self._put_aside(job, demand)
+                left += 1
+                if left > MOST_SET_ASIDE and self._clock() > began + _LONGEST_CHOICE_SECONDS:
                     return  # It goes on when the budget allows.
                 if pool in self._pools and (following := self._pools[pool].first()):
                     firsts.push(following)
@@ -272,6 +286,12 @@ class Reservations:
         for job in [each for each in self._progress if each not in chosen]:
             self._give_up(job)
         self._stale = False
+
+    def _put_aside(self, job: Job, demand: Demand) -> None:
+        """What is in its way may be brief, as a nomination is, and must not cost it its turn."""
+        self._set_aside[job] = demand
+        if len(self._set_aside) > MOST_SET_ASIDE:
+            del self._set_aside[max(self._set_aside, key=by_order(self._order))]
 
     def _eligible(self, demand: Demand) -> Mask:
         pod = demand.shapes[-1][0]
