@@ -9,17 +9,9 @@ from typing import NamedTuple
 import psutil
 import urllib3
 
-from benchmarks.workloads import (
-    BERTH,
-    BINDER,
-    COLUMN_PLUGIN,
-    FUNCTION_PLUGIN,
-    KUBE,
-    KUBE_RULED,
-    KUBE_WATCHED,
-)
+from benchmarks.workloads import BERTH, BINDER, COLUMN_PLUGIN, FUNCTION_PLUGIN, KUBE
 from berth.sandbox.processes import PYTHON, Process, free_port
-from berth.sandbox.sandbox import start_ruling_scheduler, start_scheduler, wait_for_rulings
+from berth.sandbox.sandbox import start_scheduler
 
 _HERE = Path(__file__).parent
 _BERTH_FLAGS = {
@@ -86,9 +78,7 @@ def start_module(plane, module, *args):
 def start(name, plane, workload):
     if name == BINDER:
         return Contender(start_module(plane, "binder", workload.name, str(workload.nodes)))
-    if name in (KUBE_WATCHED, KUBE_RULED):
-        _start_bystander(plane, rules=name == KUBE_RULED)
-    if name.startswith(KUBE):
+    if name == KUBE:
         port = free_port()
         process = plane.start_kube_scheduler(
             f"--secure-port={port}",
@@ -100,14 +90,6 @@ def start(name, plane, workload):
         return Contender(process, _pool(f"https://127.0.0.1:{port}", ca_certs=authority))
     server = start_scheduler(plane, "--no-leader-elect", *_BERTH_FLAGS[name])
     return Contender(server.process, _pool(server.metrics_url))
-
-
-def _start_bystander(plane, rules):
-    server = (start_ruling_scheduler if rules else start_scheduler)(plane, "--scheduler-name=idle")
-    server.wait_until_ready()
-    if rules:
-        wait_for_rulings(plane, server)
-    settle(server.process, plane.api_server)
 
 
 def _pool(url, **options):

@@ -41,7 +41,7 @@ def race(workload, name, data):
         marks["events"] = time.monotonic()
 
         contender.process.stop(signal.SIGKILL)
-        if name.startswith(KUBE):
+        if name == KUBE:
             problems = []  # It is held to valid placements only.
         if name != BINDER:
             problems += itertools.islice(_invalid_placements(plane.api, workload, name), 5)

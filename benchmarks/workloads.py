@@ -8,8 +8,6 @@ from benchmarks import shapes
 
 BERTH, KUBE, BINDER = "berth", "kube-scheduler", "binder"
 COLUMN_PLUGIN, FUNCTION_PLUGIN = "berth+column", "berth+function"
-# kube-scheduler while a Berth with no pods of its own watches, and while it rules on each Binding.
-KUBE_WATCHED, KUBE_RULED = f"{KUBE}+watched", f"{KUBE}+ruled"
 PAIR, TRIO = (BERTH, KUBE), (BERTH, KUBE, BINDER)
 
 

@@ -1,10 +1,11 @@
 """From an HTTP call to the body of a review, if the caller may be heard."""
 
 import asyncio
+from contextlib import nullcontext, suppress
 from enum import StrEnum
 
-from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
+from starlette.types import Receive, Scope
 
 from berth_scheduler.reviews.token import PathToken
 from berth_scheduler.text import printable
@@ -33,21 +34,24 @@ class BadCallError(Exception):
         return PlainTextResponse(printable(self.reason[:300]) + "\n", _STATUS[self.result])
 
 
-async def receive(http: Request, token: PathToken | None) -> bytes:
-    """Raises `BadCallError`. A caller without the token is turned away before its body is read."""
-    if token and not token.matches(http.scope["path"].rpartition("/")[2]):
+async def receive(scope: Scope, next_message: Receive, token: PathToken | None) -> bytes:
+    """Raises `BadCallError`. A caller without the token is turned away before its body is read.
+
+    It is plain ASGI, since Starlette's `Request` costs as much as ruling on a Binding does.
+    """
+    if token and not token.matches(scope["path"].rpartition("/")[2]):
         raise BadCallError(BadCall.UNAUTHORIZED, "the path does not end in this server's token")
-    _check_size(int(http.headers.get("content-length", 0)))
+    _check_size(int(dict(scope["headers"]).get(b"content-length", 0)))
     chunks, size = [], 0
-    try:
-        # The API server hangs up by itself, and a timer for each Binding is not free.
-        async with asyncio.timeout(None if token else BODY_SECONDS):
-            async for chunk in http.stream():
-                _check_size(size := size + len(chunk))
-                chunks.append(chunk)
-    except (ClientDisconnect, TimeoutError):
-        raise BadCallError(BadCall.MALFORMED, "the body did not arrive whole") from None
-    return b"".join(chunks)
+    with suppress(TimeoutError):
+        # The API server hangs up by itself, so only a stranger needs a timer.
+        async with nullcontext() if token else asyncio.timeout(BODY_SECONDS):
+            while (message := await next_message())["type"] == "http.request":
+                chunks.append(message["body"])
+                _check_size(size := size + len(chunks[-1]))
+                if not message["more_body"]:
+                    return b"".join(chunks)
+    raise BadCallError(BadCall.MALFORMED, "the body did not arrive whole")
 
 
 def _check_size(size: int) -> None:

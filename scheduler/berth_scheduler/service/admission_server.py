@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import uvicorn
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -98,24 +97,25 @@ class AdmissionServer:
                     if calls := set(server.server_state.tasks):
                         await asyncio.wait(calls, timeout=_LAST_CALLS_SECONDS)
 
-    async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _call(self, scope: Scope, next_message: Receive, send: Send) -> None:
         try:
-            response = await self._respond(Request(scope, receive))
+            response = await self._respond(scope, next_message)
         except BadCallError as error:
             self._metrics.bad_calls[error.result].inc()
             response = error.response()
         if not self._leadership.leading():
             # The API server then opens another connection, and in time keeps only the leader's.
             response.headers["Connection"] = "close"
-        await response(scope, receive, send)
+        await response(scope, next_message, send)
 
-    async def _respond(self, http: Request) -> Response:
-        settings, path = self._settings, http.scope["path"]
-        body = await receive(http, settings.token)
+    async def _respond(self, scope: Scope, next_message: Receive) -> Response:
+        settings, path = self._settings, scope["path"]
+        body = await receive(scope, next_message, settings.token)
         answer = {"/validate": self._validate, "/mutate": self._mutate}.get(path.rpartition("/")[0])
         if answer is None:
             return Response(status_code=404)
-        if (leader := self._leadership.other_leader()) and FORWARDED not in http.headers:
+        leader = self._leadership.other_leader()
+        if leader and FORWARDED.encode() not in dict(scope["headers"]):
             tls, host = settings.authorities.context, settings.certificate.host
             if content := await self._peers.forward(f"https://{leader}{path}", body, tls, host):
                 return Response(content, media_type=JSON)

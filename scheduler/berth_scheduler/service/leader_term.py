@@ -168,8 +168,11 @@ class LeaderTerm:
         if by_binding and self._metrics.serves_admission:
             self._metrics.unreviewed.inc()
         node = self.cluster.node(pod.node_name)
+        if node is None:
+            return
         # A pinned pod that overfills its node is a race only if a bind to it was in flight.
-        if node and (by_binding or any(each.assumed for each in node.pods)):
+        served = self.engine.profiles if by_binding else ()
+        if any(each.assumed or each.spec.scheduler_name in served for each in node.pods):
             with self.cluster.trial():
                 self.cluster.delete(Kind.POD, pod.key)
                 if conflicts(pod, node, self.cluster):

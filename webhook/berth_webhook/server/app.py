@@ -27,7 +27,7 @@ def create_app(reviewer: Reviewer, metrics: WebhookMetrics, token: PathToken | N
 
     async def validate(http: Request) -> Response:
         try:
-            return review(await receive(http, token))
+            return review(await receive(http.scope, http.receive, token))
         except BadCallError as error:
             metrics.reviews[error.result].inc()
             return error.response()
