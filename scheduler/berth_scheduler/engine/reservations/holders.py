@@ -31,7 +31,7 @@ MOST_POOLS = 8
 MOST_BROKEN_GANGS = 32
 """Room is kept for the lost members of this many, since each costs every other pod a check."""
 MOST_SET_ASIDE = 8
-"""Of the jobs for which too little will come free, this many are looked at again in each choice."""
+"""Of the jobs that could not reserve, this many are looked at again in each choice."""
 _LONGEST_CHOICE_SECONDS = 0.05
 
 
@@ -252,8 +252,9 @@ class Reservations:
 
     def _choose(self, promised: Collection[str], stalled: Collection[str], began: float) -> None:
         """A holder keeps its room until a job ahead has got some. One that can get none leaves."""
-        for aside in list(self._set_aside.items()):
-            self.waits(*aside)
+        aside = dict(self._set_aside)
+        for each in aside.items():
+            self.waits(*each)
         firsts, chosen, left = self._order.line(), set[Job](), 0
         for line in self._pools.values():
             if job := line.first():
@@ -267,13 +268,14 @@ class Reservations:
                 choice = RoomChoice(demand, self.profiles_for(job), stalled, self._cluster)
             if not choice or (choice.least_distance < inf and (choice.candidates & claimed).any()):
                 self._give_up(job)
-            elif self._reserve(job, choice, promised):
+            elif (job not in aside or choice.least_distance) and self._reserve(
+                job, choice, promised
+            ):
                 claimed |= choice.candidates
                 chosen.add(job)
             else:
                 self.leave(job)
-                if choice.least_distance == inf:
-                    self._put_aside(job, demand)
+                self._put_aside(job, demand, choice)
                 left += 1
                 if left > MOST_SET_ASIDE and self._clock() > began + _LONGEST_CHOICE_SECONDS:
                     return  # It goes on when the budget allows.
@@ -287,8 +289,13 @@ class Reservations:
             self._give_up(job)
         self._stale = False
 
-    def _put_aside(self, job: Job, demand: Demand) -> None:
-        """What is in its way may be brief, as a nomination is, and must not cost it its turn."""
+    def _put_aside(self, job: Job, demand: Demand, choice: RoomChoice) -> None:
+        """Keep its turn if sums can tell when it could reserve, or what is in its way is brief.
+
+        Otherwise each choice would repeat a trial that fails.
+        """
+        if 0 < choice.least_distance < inf and not (self._lost or self._cluster.nominations.pods):
+            return
         self._set_aside[job] = demand
         if len(self._set_aside) > MOST_SET_ASIDE:
             del self._set_aside[max(self._set_aside, key=by_order(self._order))]
