@@ -122,6 +122,18 @@ def test_one_pods_end_costs_at_most_20_attempts(backlog, jobs):
     assert list(dict.fromkeys(started)) == [f"w{i}" for i in range(expected.get(backlog, 6))]
 
 
+@pytest.mark.parametrize("jobs", [40, pytest.param(300, marks=pytest.mark.long)])
+def test_gangs_that_need_more_nodes_than_have_room_are_not_all_tried(jobs):
+    residents = pod("service", node="n0", resources={GPU: 8}), pod("r", node="n1", **ONE)
+    world = World(*nodes(3, resources={GPU: 8}), *residents)
+    for i in range(jobs):
+        world.apply(*gang(f"w{i}", 3, affinity=apart({GANG_LABEL: f"w{i}"}, HOSTNAME), **ONE))
+    world.run()
+    world.now += 20
+    world.delete("r")
+    assert len(world.run()) <= 20
+
+
 def test_the_room_of_a_stalled_gang_is_offered_only_to_jobs_that_could_evict_it():
     stuck = member("stuck", 0, node="n0", priority=5), member("stuck", 1, cpu=99, priority=5)
     others = pod("db", node="n0", labels={"app": "db"}), pod("other", cpu=1, node="cpu")

@@ -337,11 +337,11 @@ def test_nobody_is_evicted_while_reserved_room_would_do(later, low_on):
 
 
 def test_a_pod_takes_no_more_victims_than_it_would_without_a_reservation():
-    lows = [job(f"low{i}", node="n0", restart_policy="Always") for i in range(3)]
-    world = settled(*machines(1), job("long", 4, node="n0", priority=10), *lows)
-    world.apply(job("big", 5, priority=10, preemption_policy="Never"), job("p", 2, priority=10))
+    lows = [job(f"low{i}", node="n0", restart_policy="Always") for i in range(5)]
+    world = settled(*machines(1), job("long", 2, node="n0", priority=10), *lows)
+    world.apply(job("big", 3, priority=10, preemption_policy="Never"), job("p", 2, priority=10))
     world.run()
-    assert (reserved(world), world.victims()) == ({"n0": 5}, [])
+    assert (reserved(world), world.victims()) == ({"n0": 3}, [])
     world.delete("big")
     world.run()
     assert len(world.victims()) == 1
