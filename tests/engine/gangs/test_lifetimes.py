@@ -21,6 +21,10 @@ TICK, TIMEOUT, STOP_SECONDS, LAST_TROUBLE, END = 10, 60, 20, 400, 6000
 MOST_STEPS = 1000
 
 
+def leaves(pod):
+    return pod.preempted or pod.terminating
+
+
 @dataclass(eq=False)
 class Training:
     """It makes progress only while all its pods run. Like a Job, it replaces lost ones."""
@@ -48,7 +52,7 @@ class Lifetime(World):
 
     def live(self, job):
         pods = (self.cluster.pods.get(f"default/{name}") for name in job.pods)
-        return [each for each in pods if each and not each.preempted]
+        return [each for each in pods if each and not leaves(each)]
 
     def placed(self, job):
         return [each for each in self.live(job) if each.node_name]
@@ -59,7 +63,7 @@ class Lifetime(World):
             job.seconds_left -= TICK
         if job.seconds_left <= 0:
             self.jobs.remove(job)
-            self.delete(*job.pods)
+            self.terminate(*job.pods)
             return
         while len(job.pods) < job.size:
             job.pods.append(name := f"{job.name}-{next(self.serial)}")
@@ -72,6 +76,13 @@ class Lifetime(World):
             )
             made["metadata"]["creationTimestamp"] = stamp(self.now)
             self.apply(made)
+
+    def terminate(self, *names):
+        for name in names:
+            made = self.objects[Kind.POD, f"default/{name}"]
+            deleted = made["metadata"] | {"deletionTimestamp": stamp(self.now)}
+            self.apply(made | {"metadata": deleted})
+            self.stopping[name] = self.now + STOP_SECONDS
 
     def trouble(self):
         rng, roll = self.rng, self.rng.random()
@@ -128,7 +139,7 @@ class Lifetime(World):
         """A job that evicts a stalled gang would not have fitted once the leaving pods had gone."""
         free = Counter({each.name: 8 for each in self.cluster.nodes})
         for each in self.before:
-            if not each.preempted and (each.node_name or each.name not in job.pods):
+            if not leaves(each) and (each.node_name or each.name not in job.pods):
                 free[each.node_name or each.nominated] -= each.requests[GPU]
         for reservation in {*self.reserved, *self.engine.reservations.held.values()}:
             if reservation.owner.name not in (job.name, *job.pods):
@@ -187,7 +198,7 @@ class Lifetime(World):
                         )
 
     def could_use_leaving(self, job):
-        leaving = [each for each in self.cluster.pods.values() if each.preempted]
+        leaving = [each for each in self.cluster.pods.values() if leaves(each)]
         return bool(leaving) and self.would_start(job, leaving)
 
     def would_start(self, job, gone):
@@ -226,7 +237,7 @@ class Lifetime(World):
         ]
 
 
-@pytest.mark.parametrize("seeds", [6, pytest.param(300, marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [9, pytest.param(300, marks=pytest.mark.long)])
 def test_gangs_start_and_never_block_for_long_and_nobody_is_evicted_in_vain(seeds):
     seen = Counter()
     for seed in range(seeds):
