@@ -68,15 +68,15 @@ def kept(workload, name):
         for (on, first), (_, second) in itertools.pairwise(found)
     ]
     low, median, high = statistics.quantiles(ratios)
-    print(f"  it keeps {median:.0%}; quartiles {low:.0%} and {high:.0%} of {len(ratios)} pairs")
+    print(f"  it keeps {median:.1%}; quartiles {low:.0%} and {high:.0%} of {len(ratios)} pairs")
     return median
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["basic"], metavar="WORKLOAD")
-    met = True
-    for name in parser.parse_args().workloads:
+    options, met = parser.parse_args(), True
+    for name in options.workloads:
         workload = replace(WORKLOADS[name], pods=PODS)
         met &= kept(workload, KUBE) >= TARGET
         kept(workload, BERTH)  # Its Bindings call no webhook, but the server must find that out.

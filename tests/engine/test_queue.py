@@ -158,13 +158,13 @@ def test_sums_let_members_share_a_node_if_only_one_is_repelled():
     assert RoomCheck(world.cluster).has_room(demand, world.engine.profiles, ())
 
 
-def test_costly_work_takes_a_twentieth_of_the_time_after_a_burst():
+def test_costly_work_takes_a_fiftieth_of_the_time_after_a_burst():
     budget, now, worked = TimeBudget(), 0.0, 0.0
     while now < 1000:
         now = max(now, budget.spent_until)
         budget.spend(now, now + 0.1)
         now, worked = now + 0.1, worked + 0.1
-    assert worked == pytest.approx(50, abs=0.5)
+    assert worked == pytest.approx(20, abs=0.5)
 
 
 def test_a_gang_that_keeps_failing_waits_for_the_budget_and_other_pods_do_not():

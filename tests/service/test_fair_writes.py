@@ -6,7 +6,7 @@ from tests.support import builders, eventually
 from tests.support.proxy import EVENTS
 
 TENANT_BINDS = "^POST /api/v1/namespaces/default/.*/binding"
-PODS = 300
+PODS = 200  # More than are in flight, and than are decided ahead.
 
 
 @pytest.mark.parametrize("trouble", ["slow", 429, 500])

@@ -13,6 +13,7 @@ from tests.support import eventually
 from tests.support.builders import node, pod, priority_class
 from tests.support.proxy import BINDS
 from tests.support.scheduler import SHORT_LEASE, configuration
+from tests.support.workloads import READY, budget
 
 
 def install_crd(cluster):
@@ -194,6 +195,20 @@ def test_a_refused_eviction_leaves_the_survivors(cluster, api, crd, proxy, start
     refusal.end()
     scheduler.wait_for("berth_gang_evicted_pods_total", 1)
     assert not proxy.seen("^DELETE")
+
+
+def test_a_budget_that_berth_has_not_seen_yet_still_holds(cluster, api, crd, proxy, start):
+    api.create_all([node("n1", cpu=1), *members("job", 1, node="n1"), members("job", 2)[1]])
+    api.status("pods", "job-0", READY)
+    api.create(pod_group("job", 2) | {"spec": {"minMember": 2, "scheduleTimeoutSeconds": 1}})
+    scheduler = start(through=proxy.kubeconfig)
+    proxy.stall_watches("/poddisruptionbudgets")
+    api.create(budget("job", minAvailable=1, selector={}))
+    api.create(pod("next", cpu=1))
+    eventually(lambda: 429 in [each.status for each in proxy.seen("/job-0/eviction")])
+    eventually(lambda: "cannot" in scheduler.process.output())
+    assert "deletionTimestamp" not in api.get("pods", "job-0")["metadata"]
+    assert scheduler.metric("berth_gang_evicted_pods_total") == 0
 
 
 @pytest.mark.long

@@ -2,7 +2,8 @@
 
 from math import inf
 
-SHARE = 0.05
+SHARE = 0.02
+"""Of each budget. The queue has one, and so have reservations."""
 _BURST_SECONDS = 0.1
 
 
