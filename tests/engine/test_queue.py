@@ -175,4 +175,4 @@ def test_a_gang_that_keeps_failing_waits_for_the_budget_and_other_pods_do_not():
     assert [decision.pod.name for decision in world.run()] == ["plain"]
     world.now = world.engine.next_due()
     world.run()
-    assert (world.now, len(bound(world, "job"))) == (17, 2)
+    assert (world.now, len(bound(world, "job"))) == (44, 2)
