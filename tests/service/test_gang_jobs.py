@@ -155,6 +155,8 @@ def a_large_gang_starts_once_the_pods_already_there_have_ended(pool):
     (early,) = pool.running("early", 1)
     pool.gang("job", 3)
     pool.says("job", "2 of 3 fit")
+    # Choosing reservations has a time budget, which the other scenes may have spent.
+    eventually(lambda: "Reserved" in pool.reasons("PodGroup"))
     pool.pod("later", gpus=1)
     pool.says("later", '3 node(s) were reserved for PodGroup "job"')
     yield

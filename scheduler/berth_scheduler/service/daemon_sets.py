@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 # A node this young may have become usable while no replica led.
 _YOUNG = timedelta(minutes=10)
 _RETRY_SECONDS = 60.0
+# A watch retries a server error without end, and scheduling must not wait for that.
+_TRIES = 6
 
 
 class DaemonSets:
@@ -30,7 +32,7 @@ class DaemonSets:
         self._watch = Watch(client, self._store.resource, self._store, seconds=watch_seconds)
         self._expected: ExpectedDaemons | None = None
         self._generations: dict[str, object] = {}
-        self._failed = False
+        self._problem: BerthError | None = None
 
     async def run(self) -> None:
         """Scheduling goes on without the right to read them: kube-scheduler's role lacks it."""
@@ -38,14 +40,15 @@ class DaemonSets:
             try:
                 await self._watch.run()
             except BerthError as error:
-                if not self._failed:
-                    log.warning("leaving no room for DaemonSet pods: %s", error)
-                self._failed = True
+                self._problem = error
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def listed(self) -> None:
-        while not (self._watch.synced.is_set() or self._watch.failures):
+        """Call it once all else has synced, so that a fatal error stays the only line."""
+        while not (self._watch.synced.is_set() or self._problem or self._watch.failures > _TRIES):
             await asyncio.sleep(0.01)
+        if self._problem:
+            log.warning("leaving no room for DaemonSet pods: %s", self._problem)
 
     def feed(self, expected: ExpectedDaemons, cluster: Cluster) -> Callable[[], None]:
         """Keep `expected` up to date until the function that this returns is called."""
