@@ -15,7 +15,7 @@ from berth_scheduler.framework.readable import Readable
 from berth_scheduler.model.constraints import Taint, untolerated
 from berth_scheduler.model.node import Node
 from berth_scheduler.model.pod import SYSTEM_CRITICAL, Pod
-from berth_scheduler.model.quantity import Amounts, is_extended
+from berth_scheduler.model.quantity import Amounts
 from berth_scheduler.model.requests import CORE_RESOURCES
 from berth_scheduler.plugins.node_affinity import NodeAffinity
 from berth_scheduler.plugins.node_ports import NodePorts
@@ -47,11 +47,7 @@ class PinnedNode:
         self.node = node
         self._all = cluster.nodes
         self._own = cluster.subset(np.array([cluster.nodes.row_of(node.name)]))
-        self.missing = [
-            name
-            for name in pod.spec.requests.asked
-            if name not in node.allocatable and is_extended(name)
-        ]
+        self.missing = node.unlisted(pod.spec.requests.asked)
         """The extended resources that the node does not list. The pod starts without them."""
         self.needs = {name: n for name, n in _FIT.needs(pod).items() if name not in self.missing}
         self.free = {

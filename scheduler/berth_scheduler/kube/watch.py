@@ -148,7 +148,7 @@ class Watch:
         self._selectors = selectors
         self.version = ""
         """The resourceVersion up to which the receiver has heard."""
-        self.absent = False
+        self._absent = False
         """An optional resource that the server does not have."""
         self._idle_timeout: asyncio.Timeout | None = None
         self._target_version = 0  # What `catch_up` waits for.
@@ -162,7 +162,7 @@ class Watch:
             try:
                 if not self.version:
                     await self.list()
-                if self.absent:
+                if self._absent:
                     self._opened()
                     self._caught_up.set()
                     await asyncio.sleep(_ABSENT_POLL_SECONDS)
@@ -195,7 +195,7 @@ class Watch:
             self.resource = await served_version(self._client, self._any_version)
             async for page in pages(self._client, self.resource, **self._selectors):
                 self._receiver.listed(page.items or ())
-            self.version, self.absent = page.metadata.resource_version, False
+            self.version, self._absent = page.metadata.resource_version, False
             self.lists += 1
         except ApiError as error:
             # The server checks RBAC before it looks for the kind, so a CRD that is not installed
@@ -203,9 +203,9 @@ class Watch:
             never_allowed = error.status == 403 and not self.lists
             if not (self.resource.optional and (error.status == 404 or never_allowed)):
                 raise
-            if never_allowed and not self.absent:
+            if never_allowed and not self._absent:
                 log.info("going on without %s: %s", self.resource, error)
-            self.absent = True
+            self._absent = True
         self._receiver.list_finished()
         if target == self._target_version:
             self._caught_up.set()
@@ -217,7 +217,7 @@ class Watch:
         to that version only if its own resource changes. So the open stream is replaced by a probe:
         a watch of one second, which shows that nothing was missed if it ends with no event.
         """
-        if self.absent:
+        if self._absent:
             return
         try:
             page = await _page(self._client, self.resource.path(), {"limit": "1"})
